@@ -1,0 +1,55 @@
+package topology
+
+// The parameter components that are kinds of their own.
+const (
+	ComponentShovel             = "shovel"
+	ComponentFederationUpstream = "federation-upstream"
+)
+
+// Parameter is a runtime parameter of a vhost: a shovel, a federation upstream, or another component's setting.
+type Parameter struct {
+	VHost     string
+	Component string
+	Name      string
+	Value     Value
+}
+
+// ID implements [Resource].
+func (p Parameter) ID() ID {
+	switch p.Component {
+	case ComponentShovel:
+		return ID{Kind: KindShovel, VHost: p.VHost, Name: p.Name}
+	case ComponentFederationUpstream:
+		return ID{Kind: KindFederationUpstream, VHost: p.VHost, Name: p.Name}
+	default:
+		return ID{Kind: KindParameter, VHost: p.VHost, Name: p.Name, Detail: "(" + Quote(p.Component) + ")"}
+	}
+}
+
+// Fields implements [Resource].
+func (p Parameter) Fields() []Field { return valueFields(p.Name, p.Value) }
+
+// Refs implements [Resource].
+func (Parameter) Refs() []Ref { return nil }
+
+// GlobalParameter is a runtime parameter of the whole cluster.
+type GlobalParameter struct {
+	Name  string
+	Value Value
+}
+
+// ID implements [Resource].
+func (p GlobalParameter) ID() ID { return ID{Kind: KindGlobalParameter, Name: p.Name} }
+
+// Fields implements [Resource].
+func (p GlobalParameter) Fields() []Field { return valueFields(p.Name, p.Value) }
+
+// Refs implements [Resource].
+func (GlobalParameter) Refs() []Ref { return nil }
+
+func valueFields(name string, value Value) []Field {
+	if table, ok := value.(Table); ok {
+		return tableFields("", table)
+	}
+	return []Field{{Name: "value", Value: value, Secret: IsSecretKey(name)}}
+}
