@@ -3,6 +3,7 @@ package brokertest
 import (
 	"bytes"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -116,9 +117,7 @@ func Stall(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context
 func Truncate(w http.ResponseWriter, r *http.Request, broker http.Handler) {
 	reply := httptest.NewRecorder()
 	broker.ServeHTTP(reply, r)
-	for name, values := range reply.Header() {
-		w.Header()[name] = values
-	}
+	maps.Copy(w.Header(), reply.Header())
 	w.WriteHeader(reply.Code)
 	_, _ = w.Write(reply.Body.Bytes()[:reply.Body.Len()/2])
 	_ = http.NewResponseController(w).Flush()

@@ -32,11 +32,11 @@ func (e *StatusError) Error() string { return fmt.Sprintf("%s: %d %s", e.Request
 
 // Path joins escaped segments into an API path: Path("queues", "/", "a b") is "/api/queues/%2F/a%20b".
 func Path(segments ...string) string {
-	path := "/api"
+	escaped := []string{"/api"}
 	for _, s := range segments {
-		path += "/" + url.PathEscape(s)
+		escaped = append(escaped, url.PathEscape(s))
 	}
-	return path
+	return strings.Join(escaped, "/")
 }
 
 // Do sends a management request with in as its JSON body and decodes the reply into out; either may
