@@ -1,0 +1,59 @@
+// Package cli is the warren command: its flags, prompts and exit codes, with a file for each subcommand.
+package cli
+
+import (
+	"context"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/term"
+
+	"github.com/warren/warren/internal/report"
+)
+
+// Main runs the command in this process, and returns its exit code.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+	p := &process{environ: os.Environ(), stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	p.terminal.stdin = term.IsTerminal(int(os.Stdin.Fd()))
+	p.terminal.stdout = term.IsTerminal(int(os.Stdout.Fd()))
+	p.terminal.stderr = term.IsTerminal(int(os.Stderr.Fd()))
+	return p.run(ctx, os.Args[1:])
+}
+
+// process is all that a command knows of its surroundings.
+type process struct {
+	environ        []string
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	terminal       struct{ stdin, stdout, stderr bool }
+}
+
+func (p *process) run(ctx context.Context, args []string) int {
+	root := newRoot(p)
+	root.SetArgs(args)
+	return p.exit(root.ExecuteContext(ctx))
+}
+
+func (p *process) getenv(name string) string {
+	for _, entry := range slices.Backward(p.environ) {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// style is how to colour text on a stream that is, or is not, a terminal.
+func (p *process) style(terminal bool) report.Style {
+	return report.Style{Color: terminal && p.getenv("NO_COLOR") == "" && p.getenv("TERM") != "dumb"}
+}
+
+// note writes one line of diagnostics.
+func (p *process) note(text string) { _, _ = io.WriteString(p.stderr, report.Line(text)+"\n") }
