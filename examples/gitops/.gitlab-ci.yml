@@ -1,0 +1,95 @@
+# Review, deploy and drift check. Define WARREN_URL as a masked variable for each of the environments
+# staging-read, production-read, staging and production, and protect the last two.
+stages: [review, staging, production]
+
+variables:
+  WARREN_REF: main
+
+default:
+  image: golang:1.26
+  before_script:
+    - go install "github.com/warren/warren/cmd/warren@$WARREN_REF"
+
+.each-target:
+  stage: review
+  parallel:
+    matrix:
+      - TARGET: [staging, production]
+
+.read-only:
+  environment:
+    name: $TARGET-read
+    action: verify
+
+.report:
+  artifacts:
+    when: always
+    paths: [report.md]
+
+review:
+  extends: [.each-target, .read-only, .report]
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event" && $CI_MERGE_REQUEST_SOURCE_PROJECT_ID == $CI_MERGE_REQUEST_PROJECT_ID
+  script:
+    - warren test topology --var-file "values/$TARGET.yaml"
+    - warren plan topology --var-file "values/$TARGET.yaml" --format markdown | tee report.md
+
+# A fork gets no credentials, so it is compared with the commit that it started from.
+review-fork:
+  extends: [.each-target, .report]
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event" && $CI_MERGE_REQUEST_SOURCE_PROJECT_ID != $CI_MERGE_REQUEST_PROJECT_ID
+  variables:
+    GIT_DEPTH: "0"
+  script:
+    - warren test topology --var-file "values/$TARGET.yaml"
+    - git archive --prefix=.base/ "$CI_MERGE_REQUEST_DIFF_BASE_SHA" | tar -x
+    - warren diff .base/topology topology --old-var-file ".base/values/$TARGET.yaml" --var-file "values/$TARGET.yaml" --format markdown | tee report.md
+
+drift:
+  extends: [.each-target, .read-only]
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "schedule"
+  script:
+    - warren plan topology --var-file "values/$TARGET.yaml" --exit-code
+
+.on-main:
+  rules:
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH && $CI_PIPELINE_SOURCE != "schedule"
+
+.plan:
+  extends: [.on-main, .read-only]
+  script:
+    - warren plan topology --var-file "values/$TARGET.yaml" --out "$TARGET.plan.json"
+  artifacts:
+    paths: [$TARGET.plan.json]
+
+.apply:
+  extends: .on-main
+  environment: $TARGET
+  resource_group: $TARGET
+  script:
+    - warren apply topology --var-file "values/$TARGET.yaml" --plan "$TARGET.plan.json" --yes
+
+plan-staging:
+  extends: .plan
+  stage: staging
+  variables: {TARGET: staging}
+
+apply-staging:
+  extends: .apply
+  stage: staging
+  needs: [plan-staging]
+  variables: {TARGET: staging}
+
+plan-production:
+  extends: .plan
+  stage: production
+  variables: {TARGET: production}
+
+apply-production:
+  extends: .apply
+  stage: production
+  needs: [plan-production]
+  when: manual
+  variables: {TARGET: production}

@@ -1,0 +1,3 @@
+VHOST: shop
+QUEUE_TYPE: quorum
+PAYMENT_TIMEOUT: 10m
