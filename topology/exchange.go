@@ -33,7 +33,7 @@ func (e Exchange) ID() ID { return ExchangeID(e.VHost, e.Name) }
 // Fields implements [Resource]. RabbitMQ can change none of them in place.
 func (e Exchange) Fields() []Field {
 	fields := appendFlags([]Field{{Name: "type", Value: String(e.Type), Immutable: true}}, e.Durable, e.AutoDelete)
-	fields = append(fields, Field{Name: "internal", Value: Bool(e.Internal), Immutable: true})
+	fields = append(fields, Field{Name: "internal", Value: Bool(e.Internal), Immutable: true, Default: !e.Internal})
 	for _, key := range e.Arguments.Keys() {
 		fields = append(fields, Field{Name: ArgumentField(key), Value: e.Arguments[key], Immutable: true, Secret: IsSecretKey(key)})
 	}

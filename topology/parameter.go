@@ -32,6 +32,18 @@ func (p Parameter) Fields() []Field { return valueFields(p.Name, p.Value) }
 // Refs implements [Resource].
 func (Parameter) Refs() []Ref { return nil }
 
+// ShovelQueues returns the queues that a shovel declares, supposing that they are in its own vhost.
+func (p Parameter) ShovelQueues() []ID {
+	settings, _ := p.Value.(Table)
+	var queues []ID
+	for _, key := range []string{"src-queue", "dest-queue"} {
+		if name, ok := settings.Text(key); ok && p.Component == ComponentShovel {
+			queues = append(queues, QueueID(p.VHost, name))
+		}
+	}
+	return queues
+}
+
 // GlobalParameter is a runtime parameter of the whole cluster.
 type GlobalParameter struct {
 	Name  string

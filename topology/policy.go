@@ -36,8 +36,8 @@ func (p Policy) ID() ID {
 func (p Policy) Fields() []Field {
 	return append([]Field{
 		{Name: "pattern", Value: String(p.Pattern)},
-		{Name: "apply_to", Value: String(p.ApplyTo)},
-		{Name: "priority", Value: Int(p.Priority)},
+		{Name: "apply_to", Value: String(p.ApplyTo), Default: p.ApplyTo == ApplyToAll},
+		{Name: "priority", Value: Int(p.Priority), Default: p.Priority == 0},
 	}, tableFields("definition.", p.Definition)...)
 }
 

@@ -59,8 +59,8 @@ func ArgumentField(key string) string {
 
 func appendFlags(fields []Field, durable, autoDelete bool) []Field {
 	return append(fields,
-		Field{Name: "durable", Value: Bool(durable), Immutable: true},
-		Field{Name: "auto_delete", Value: Bool(autoDelete), Immutable: true})
+		Field{Name: "durable", Value: Bool(durable), Immutable: true, Default: durable},
+		Field{Name: "auto_delete", Value: Bool(autoDelete), Immutable: true, Default: !autoDelete})
 }
 
 // Refs implements [Resource].

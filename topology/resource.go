@@ -84,6 +84,8 @@ type Field struct {
 	Immutable bool
 	// Secret fields are never shown.
 	Secret bool
+	// Default is set when the value is what a spec gets by leaving the field out.
+	Default bool
 }
 
 // Shown returns the value with every secret in it hidden.

@@ -50,6 +50,8 @@ type Declaration struct {
 	Replaces string
 	// Delay names the delay that the object is a part of.
 	Delay string
+	// Identity is, for an absent object, a resource with its ID, since a binding's ID cannot be taken apart.
+	Identity Resource
 }
 
 // FieldSource is where a [Field] was written.
