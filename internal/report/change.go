@@ -1,0 +1,110 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/warren/warren/reconcile"
+	"github.com/warren/warren/topology"
+)
+
+// layout lines up the changes of one plan. Text and Markdown share it.
+type layout struct{ kindWidth int }
+
+func newLayout(changes []reconcile.Change) layout {
+	l := layout{kindWidth: len(topology.KindExchange)}
+	for _, c := range changes {
+		l.kindWidth = max(l.kindWidth, len(c.ID.Kind))
+	}
+	return l
+}
+
+// indent is what puts a detail below the name, after a mark and its space.
+func (l layout) indent() string { return strings.Repeat(" ", l.kindWidth+5) }
+
+// heading names the group that a change is listed in.
+func heading(id topology.ID) string {
+	if id.Home() == "" {
+		return "cluster"
+	}
+	return Line("vhost " + topology.Quote(id.Home()))
+}
+
+// title is a change's first line, without its mark.
+func (l layout) title(c reconcile.Change) string {
+	name := c.ID
+	name.Detail = ""
+	title := fmt.Sprintf("%-*s %s", l.kindWidth, strings.ReplaceAll(string(c.ID.Kind), "_", " "), name.Label())
+	if c.ID.Detail != "" {
+		title += "  " + c.ID.Detail
+	}
+	for _, f := range c.Fields {
+		if inTitle(c, f) {
+			title += " (" + f.Unit.Format(f.New) + ")"
+		}
+	}
+	if c.Activity != nil {
+		title += "  (" + atStake(*c.Activity) + ")"
+	}
+	return Line(title)
+}
+
+func inTitle(c reconcile.Change, f reconcile.FieldChange) bool {
+	return c.Action == reconcile.Create && f.Name == "type" && f.New != nil
+}
+
+// fieldLines has a line for each setting that a change is about.
+func fieldLines(c reconcile.Change) []string {
+	const widestAligned = 40
+	width := 0
+	for _, f := range c.Fields {
+		if n := utf8.RuneCountInString(topology.Quote(f.Name)); n <= widestAligned && !inTitle(c, f) {
+			width = max(width, n)
+		}
+	}
+	var lines []string
+	for _, f := range c.Fields {
+		if inTitle(c, f) {
+			continue
+		}
+		value := showValue(f.New, f.Unit)
+		if c.Action != reconcile.Create {
+			value = showDifference(f)
+		}
+		lines = append(lines, Line(fmt.Sprintf("%-*s  %s", width, topology.Quote(f.Name), value)))
+	}
+	return lines
+}
+
+func showDifference(f reconcile.FieldChange) string {
+	before, after := showValue(f.Old, f.Unit), showValue(f.New, f.Unit)
+	if before == after && strings.Contains(after, topology.Hidden) {
+		return after + ", with another secret"
+	}
+	return before + " -> " + after
+}
+
+func showValue(value topology.Value, unit topology.Unit) string {
+	if value == nil {
+		return "(unset)"
+	}
+	return unit.Format(value)
+}
+
+// noteLines has the change's notes, and when it will be finished.
+func noteLines(c reconcile.Change) []string {
+	var lines []string
+	for _, note := range c.Notes {
+		lines = append(lines, Line(note))
+	}
+	switch {
+	case c.Pending && c.Wait > 0:
+		lines = append(lines, "pending: can be finished in "+About(c.Wait))
+	case c.Pending:
+		lines = append(lines, "pending: can be finished once its messages have left")
+	case c.Wait > 0:
+		lines = append(lines, "will be pending for "+About(c.Wait)+"; a later apply, or --wait, finishes it")
+	}
+	return lines
+}

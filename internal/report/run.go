@@ -1,0 +1,91 @@
+package report
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/warren/warren/reconcile"
+	"github.com/warren/warren/topology"
+)
+
+// Run is a plan, a diff or an apply, as far as it came.
+type Run struct {
+	// Spec is what the plan leads to.
+	Spec *topology.Spec
+	// Plan is nil if the run ended before there was one.
+	Plan *reconcile.Plan
+	// Result is nil unless the run is an apply.
+	Result *reconcile.Result
+	// Err is what ended the run early.
+	Err error
+}
+
+// findings returns the plan's findings, and those that came up while loading or applying.
+func (r Run) findings() topology.Findings {
+	var all topology.Findings
+	seen := map[topology.Finding]bool{}
+	add := func(findings topology.Findings) {
+		for _, f := range findings {
+			if !seen[f] {
+				seen[f] = true
+				all = append(all, f)
+			}
+		}
+	}
+	if r.Plan != nil {
+		add(r.Plan.Findings)
+	}
+	add(findingsIn(r.Err))
+	if r.Result != nil {
+		for _, outcome := range r.Result.Outcomes {
+			add(findingsIn(outcome.Err))
+		}
+	}
+	return all
+}
+
+func findingsIn(err error) topology.Findings {
+	findings, _ := errors.AsType[topology.Findings](err)
+	return findings
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return strings.TrimSpace(topology.RedactText(err.Error()))
+}
+
+// splitFindings parts the hazards of each change from all the other findings.
+func splitFindings(plan *reconcile.Plan) (hazards map[topology.ID]topology.Findings, others topology.Findings) {
+	hazards = map[topology.ID]topology.Findings{}
+	for _, f := range plan.Findings {
+		if f.Code.IsHazard() {
+			hazards[f.Object] = nil
+		}
+	}
+	changed := map[topology.ID]bool{}
+	for _, c := range plan.Changes {
+		if _, ok := hazards[c.ID]; ok {
+			changed[c.ID] = true
+		}
+	}
+	for _, f := range plan.Findings {
+		if f.Code.IsHazard() && changed[f.Object] {
+			hazards[f.Object] = append(hazards[f.Object], f)
+		} else {
+			others = append(others, f)
+		}
+	}
+	return hazards, others
+}
+
+// untouched reports whether an apply ended before its first write.
+func untouched(result *reconcile.Result) bool {
+	return result.Count(reconcile.Done)+result.Count(reconcile.Failed) == 0 && result.Count(reconcile.Skipped) > 0
+}
+
+// unfinished reports whether an apply left more than pending work.
+func unfinished(result *reconcile.Result) bool {
+	return result.Count(reconcile.Failed)+result.Count(reconcile.Skipped) > 0
+}

@@ -1,0 +1,173 @@
+package report
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/warren/warren/reconcile"
+	"github.com/warren/warren/topology"
+)
+
+// Plan writes a plan as text.
+func Plan(w io.Writer, plan *reconcile.Plan, style Style) error {
+	t := newText(w, plan, style)
+	hazards, others := splitFindings(plan)
+	for i, c := range plan.Changes {
+		if i == 0 || c.ID.Home() != plan.Changes[i-1].ID.Home() {
+			t.paragraph()
+			t.line(t.paint(bold, heading(c.ID)))
+		}
+		t.change(c, hazards[c.ID])
+	}
+	if len(plan.Staying) > 0 {
+		t.paragraph()
+		t.line(stayingHeading + ":")
+		for _, id := range plan.Staying {
+			t.line("  " + Line(locate(id)))
+		}
+	}
+	t.findings(others)
+	t.paragraph()
+	if plan.LeftAlone > 0 {
+		t.line(t.paint(faint, leftAlone(plan.LeftAlone)))
+	}
+	t.line(t.paint(bold, planSummary(plan)))
+	return t.out.Flush()
+}
+
+// Result writes how an apply ended, to follow its plan. After one that stopped, it lists every change.
+func Result(w io.Writer, result *reconcile.Result, stoppedBy error, style Style) error {
+	t := newText(w, result.Plan, style)
+	everything := unfinished(result) && !untouched(result)
+	for _, status := range []reconcile.Status{reconcile.Done, reconcile.Pending, reconcile.Skipped, reconcile.Failed} {
+		headed := false
+		for i, outcome := range result.Outcomes {
+			if outcome.Status != status || !everything && outcome.Note == "" && status != reconcile.Pending {
+				continue
+			}
+			if !headed {
+				t.line("\n" + t.paint(bold, statusName(status)+":"))
+				headed = true
+			}
+			t.outcome(result.Plan.Changes[i], outcome)
+		}
+	}
+	t.paragraph()
+	for _, note := range result.Notes {
+		t.line(t.paint(yellow, "note: ") + Line(note))
+	}
+	t.line(t.paint(bold, resultSummary(result, stoppedBy)))
+	return t.out.Flush()
+}
+
+func statusName(status reconcile.Status) string {
+	if status == reconcile.Skipped {
+		return "Not tried"
+	}
+	return strings.ToUpper(string(status[:1])) + string(status[1:])
+}
+
+type text struct {
+	Style
+	layout
+	out     *bufio.Writer
+	started bool
+}
+
+func newText(w io.Writer, plan *reconcile.Plan, style Style) *text {
+	return &text{Style: style, layout: newLayout(plan.Changes), out: bufio.NewWriterSize(w, 64<<10)}
+}
+
+func (t *text) line(line string) {
+	t.started = true
+	fmt.Fprintln(t.out, line)
+}
+
+func (t *text) paragraph() {
+	if t.started {
+		t.line("")
+	}
+}
+
+func (t *text) detail(line string) { t.line("  " + t.indent() + line) }
+
+func (t *text) mark(action reconcile.Action) string {
+	switch action {
+	case reconcile.Create:
+		return t.paint(green, "+")
+	case reconcile.Update:
+		return t.paint(yellow, "~")
+	case reconcile.Replace:
+		return t.paint(magenta, "±")
+	default:
+		return t.paint(red, "-")
+	}
+}
+
+func (t *text) change(c reconcile.Change, hazards topology.Findings) {
+	t.line("  " + t.mark(c.Action) + " " + t.title(c))
+	for _, line := range append(fieldLines(c), noteLines(c)...) {
+		t.detail(line)
+	}
+	for _, f := range hazards {
+		t.hazard(f)
+	}
+}
+
+func (t *text) hazard(f topology.Finding) {
+	if f.Allowed {
+		t.detail(t.paint(yellow, "allowed ("+string(f.Code)+"): ") + Line(f.Message))
+		return
+	}
+	if !f.Stops() {
+		t.detail(t.paint(yellow, "warning: ") + Line(f.Message))
+		return
+	}
+	line, way := t.paint(red, "blocked: ")+Line(sentence(f.Message)), "fix: "
+	if flag := allowFlag(f); flag != "" {
+		line, way = line+" Allow it with "+t.paint(bold, flag), "or: "
+	}
+	t.detail(line)
+	if f.Fix != "" {
+		t.detail(way + Line(f.Fix))
+	}
+}
+
+// findings leaves out the lint results that are allowed, but no hazard: those are still about to happen.
+func (t *text) findings(findings topology.Findings) {
+	first := true
+	for _, f := range findings {
+		if f.Allowed && !f.Code.IsHazard() {
+			continue
+		}
+		if first {
+			t.paragraph()
+		}
+		first, t.started = false, true
+		writeFinding(t.out, f, t.Style)
+	}
+}
+
+func (t *text) outcome(c reconcile.Change, outcome reconcile.Outcome) {
+	t.line("  " + t.mark(c.Action) + " " + Line(locate(c.ID)))
+	for _, line := range outcomeLines(outcome) {
+		t.line("      " + line)
+	}
+}
+
+// outcomeLines is what there is to say about an outcome beyond its status.
+func outcomeLines(outcome reconcile.Outcome) []string {
+	var lines []string
+	if outcome.Note != "" {
+		lines = append(lines, Line(topology.RedactText(outcome.Note)))
+	}
+	if outcome.Wait > 0 {
+		lines = append(lines, "can be finished in "+About(outcome.Wait))
+	}
+	if outcome.Err != nil {
+		lines = append(lines, Line(errorText(outcome.Err)))
+	}
+	return lines
+}

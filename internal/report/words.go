@@ -1,0 +1,151 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/warren/warren/reconcile"
+	"github.com/warren/warren/topology"
+)
+
+// Count writes a number of things, such as "1,204 messages".
+func Count[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return humanize.Comma(int64(n)) + " " + noun
+}
+
+// About writes an estimate, rounded up so that whoever comes back then is not early.
+func About(d time.Duration) string {
+	step := time.Second
+	switch {
+	case d > 24*time.Hour:
+		step = time.Hour
+	case d > 2*time.Minute:
+		step = time.Minute
+	}
+	return "about " + topology.FormatDuration((d + step - 1).Truncate(step))
+}
+
+// tally collects phrases such as "2 to create", leaving out those that count nothing.
+type tally []string
+
+func (t tally) and(n int, what string) tally {
+	if n == 0 {
+		return t
+	}
+	return append(t, humanize.Comma(int64(n))+" "+what)
+}
+
+func (t tally) String() string { return strings.Join(t, ", ") }
+
+func atStake(a topology.Activity) string {
+	if a.Empty() && a.Unused() {
+		return "empty"
+	}
+	count := func(n *int64, noun string) string {
+		if n == nil {
+			return noun + "s unknown"
+		}
+		return Count(*n, noun)
+	}
+	return count(a.Messages, "message") + ", " + count(a.Consumers, "consumer")
+}
+
+// planSummary is the plan in one line.
+func planSummary(plan *reconcile.Plan) string {
+	s := plan.Summary()
+	var sentences []string
+	switch {
+	case plan.HasChanges():
+		todo := tally{}.and(s.Create, "to create").and(s.Update, "to update").and(s.Replace, "to replace").and(s.Delete, "to delete")
+		sentences = append(sentences, "Plan: "+todo.String()+".")
+	case s.Pending > 0:
+		sentences = append(sentences, "Nothing to do now.")
+	default:
+		sentences = append(sentences, "No changes.")
+	}
+	if s.Blocked > 0 {
+		sentences = append(sentences, tally{}.and(s.Blocked, "blocked.").String())
+	}
+	if s.Pending > 0 {
+		var wait time.Duration
+		for _, c := range plan.Changes {
+			wait = max(wait, c.Wait)
+		}
+		sentences = append(sentences, comeBack(s.Pending, wait))
+	}
+	stopping := plan.Findings.Stopping()
+	if errors := len(stopping) - countHazards(stopping); errors > 0 {
+		sentences = append(sentences, Count(errors, "error")+" to mend first.")
+	} else if len(stopping) > 0 && s.Blocked == 0 {
+		sentences = append(sentences, "Blocked.")
+	}
+	return strings.Join(sentences, " ")
+}
+
+func countHazards(findings topology.Findings) int {
+	n := 0
+	for _, f := range findings {
+		if f.Code.IsHazard() {
+			n++
+		}
+	}
+	return n
+}
+
+func comeBack(pending int, wait time.Duration) string {
+	when := "once the messages have left"
+	if wait > 0 {
+		when = "in " + About(wait)
+	}
+	return fmt.Sprintf("%s: run apply again %s.", tally{}.and(pending, "pending"), when)
+}
+
+// resultSummary is the end of an apply in one line.
+func resultSummary(result *reconcile.Result, err error) string {
+	done, pending := result.Count(reconcile.Done), result.Count(reconcile.Pending)
+	switch {
+	case untouched(result), err != nil && len(result.Outcomes) == 0:
+		return "Nothing was changed."
+	case err != nil || unfinished(result):
+		rest := tally{}.and(pending, "pending").and(result.Count(reconcile.Failed), "failed").and(result.Count(reconcile.Skipped), "not tried")
+		return fmt.Sprintf("Stopped: %s. Run apply again to finish.", append(tally{humanize.Comma(int64(done)) + " done"}, rest...))
+	case done == 0 && pending == 0:
+		return "No changes."
+	case done == 0:
+		return comeBack(pending, result.Wait())
+	}
+	counts := map[reconcile.Action]int{}
+	for i, outcome := range result.Outcomes {
+		if outcome.Status == reconcile.Done {
+			counts[result.Plan.Changes[i].Action]++
+		}
+	}
+	summary := "Applied: " + tally{}.and(counts[reconcile.Create], "created").and(counts[reconcile.Update], "updated").
+		and(counts[reconcile.Replace], "replaced").and(counts[reconcile.Delete], "deleted").String() + "."
+	if pending > 0 {
+		summary += " " + comeBack(pending, result.Wait())
+	}
+	return summary
+}
+
+func leftAlone(n int) string {
+	return "Left alone: " + Count(n, "object") + " that the spec neither declares nor prunes."
+}
+
+const stayingHeading = "Gone from the spec, but staying on the broker because nothing prunes them"
+
+// locate names an object together with its vhost.
+func locate(id topology.ID) string {
+	if id.VHost == "" {
+		return id.String()
+	}
+	return id.String() + " in vhost " + topology.Quote(id.VHost)
+}
+
+func sentence(text string) string { return strings.TrimSuffix(text, ".") + "." }
