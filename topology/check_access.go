@@ -1,0 +1,69 @@
+package topology
+
+import (
+	"encoding/base64"
+	"maps"
+	"slices"
+	"strings"
+)
+
+func (c *checker) vhost(v VHost) {
+	c.name("vhost", v.Name)
+	c.tags(v.Tags)
+	if v.DefaultQueueType != "" && c.value(CodeInvalid, "default_queue_type", anyQueueType, String(v.DefaultQueueType)) {
+		c.needs(release311, "default_queue_type", "default_queue_type")
+	}
+	if v.Protected != nil && *v.Protected {
+		c.needs(Version{Major: 4, Minor: 1}, "deletion_protection", "deletion_protection")
+	}
+}
+
+func (c *checker) tags(tags []string) {
+	for _, tag := range tags {
+		if tag == "" || strings.Contains(tag, ",") || strings.TrimSpace(tag) != tag {
+			c.refuse("tags", "", "a tag cannot be empty, hold a comma, or start or end with a space")
+		}
+	}
+}
+
+func (c *checker) limit(kind Kind, field, name string, value Value) {
+	if domain, known := settings[kind][name]; known {
+		c.value(CodeInvalid, field, domain, value)
+		return
+	}
+	names := slices.Sorted(maps.Keys(settings[kind]))
+	c.refuse(field, DidYouMean(name, slices.Values(names)), "a limit must be %s, not %s", Alternatives(names), Quote(name))
+}
+
+var (
+	userTags = []string{TagManagement, TagPolicymaker, TagMonitoring, TagAdministrator, "impersonator"}
+	// hashSizes counts the salt too.
+	hashSizes = map[string]int{HashSHA256: 4 + 32, HashSHA512: 4 + 64, HashMD5: 4 + 16}
+)
+
+func (c *checker) user(u User) {
+	c.name("name", u.Name)
+	c.tags(u.Tags)
+	for _, tag := range u.Tags {
+		meant, near := nearest(tag, slices.Values(userTags), 2)
+		if tag == "admin" {
+			meant, near = TagAdministrator, true
+		}
+		if near && meant != tag {
+			c.suspect("tags", "did you mean "+meant+"?", "the tag %s grants nothing", Quote(tag))
+		}
+	}
+	for _, name := range u.Limits.Keys() {
+		c.limit(KindUser, "limits."+name, name, u.Limits[name])
+	}
+	if u.PasswordHash == nil || *u.PasswordHash == "" {
+		return
+	}
+	hash, err := base64.StdEncoding.DecodeString(*u.PasswordHash)
+	const fix = "make one with rabbitmqctl hash_password, or use password"
+	if size, known := hashSizes[u.Algorithm()]; err != nil {
+		c.refuse("password", fix, "password_hash is not base64")
+	} else if known && len(hash) != size {
+		c.suspect("password", fix+"; check hashing_algorithm", "password_hash has the wrong length for %s, so no password matches it", u.Algorithm())
+	}
+}
