@@ -1,0 +1,165 @@
+package route
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/warren/warren/topology"
+)
+
+type policyScope struct {
+	vhost    string
+	operator bool
+}
+
+// policyIndex files each policy under the rarest text that its pattern needs, so that a name meets few patterns.
+type policyIndex struct {
+	policies []topology.Policy // highest priority first
+	patterns []pattern
+	byText   map[string][]int
+	lengths  []int // of the keys of byText
+	unfiled  []int
+}
+
+func newPolicyIndex(policies []topology.Policy) *policyIndex {
+	slices.SortStableFunc(policies, func(a, b topology.Policy) int { return cmp.Compare(b.Priority, a.Priority) })
+	x := &policyIndex{policies: policies, byText: map[string][]int{}}
+	uses := map[string]int{}
+	for _, p := range policies {
+		compiled := newPattern(p.Pattern)
+		x.patterns = append(x.patterns, compiled)
+		for _, text := range slices.Concat(compiled.needs...) {
+			uses[text]++
+		}
+	}
+	cost := func(texts []string) (sum int) {
+		for _, text := range texts {
+			sum += uses[text]
+		}
+		return sum
+	}
+	for i, p := range x.patterns {
+		if len(p.needs) == 0 {
+			x.unfiled = append(x.unfiled, i)
+			continue
+		}
+		for _, text := range slices.MinFunc(p.needs, func(a, b []string) int { return cost(a) - cost(b) }) {
+			x.byText[text] = append(x.byText[text], i)
+			if !slices.Contains(x.lengths, len(text)) {
+				x.lengths = append(x.lengths, len(text))
+			}
+		}
+	}
+	return x
+}
+
+// Match is a policy whose pattern fits a name.
+type Match struct {
+	Policy *topology.Policy
+	// Uncertain says that the pattern may fit, and cannot be evaluated.
+	Uncertain bool
+}
+
+// Matching returns the policies, or the operator policies, whose patterns fit the object's name, highest priority
+// first. Whether they are for such an object is up to [Targets] and [Unsupported].
+func (m *Model) Matching(id topology.ID, operator bool) []Match {
+	if m.policies == nil {
+		m.policies = map[policyScope]*policyIndex{}
+		scoped := map[policyScope][]topology.Policy{}
+		for _, p := range topology.All[topology.Policy](m.state) {
+			scope := policyScope{p.VHost, p.Operator}
+			scoped[scope] = append(scoped[scope], p)
+		}
+		for scope, policies := range scoped {
+			m.policies[scope] = newPolicyIndex(policies)
+		}
+	}
+	if x := m.policies[policyScope{id.VHost, operator}]; x != nil {
+		return x.matching(asBytes(id.Name))
+	}
+	return nil
+}
+
+func (x *policyIndex) matching(name string) []Match {
+	candidates := slices.Clone(x.unfiled)
+	for _, length := range x.lengths {
+		for start := 0; start+length <= len(name); start++ {
+			candidates = append(candidates, x.byText[name[start:start+length]]...)
+		}
+	}
+	slices.Sort(candidates)
+	var matches []Match
+	for _, i := range slices.Compact(candidates) {
+		if fits := x.patterns[i].matches(name); fits != no {
+			matches = append(matches, Match{Policy: &x.policies[i], Uncertain: fits == maybe})
+		}
+	}
+	return matches
+}
+
+// Targets reports whether a policy's apply_to covers queues of the type, or exchanges if the type is empty.
+func Targets(p *topology.Policy, queueType topology.QueueType) bool {
+	switch p.ApplyTo {
+	case topology.ApplyToExchanges:
+		return queueType == ""
+	case topology.ApplyToQueues:
+		return queueType != ""
+	case topology.ApplyToClassicQueues:
+		return queueType == topology.Classic
+	case topology.ApplyToQuorumQueues:
+		return queueType == topology.Quorum
+	case topology.ApplyToStreams:
+		return queueType == topology.Stream
+	default:
+		return true
+	}
+}
+
+// Unsupported returns a key that makes the whole policy skip queues of the type, or "" if there is none.
+func Unsupported(p *topology.Policy, queueType topology.QueueType) string {
+	var first string
+	for key := range p.Definition {
+		if skips(key, queueType) && (first == "" || key < first) {
+			first = key
+		}
+	}
+	return first
+}
+
+func skips(key string, queueType topology.QueueType) bool {
+	switch key {
+	case "max-age", "stream-max-segment-size-bytes", "initial-cluster-size":
+		return queueType == topology.Classic || queueType == topology.Quorum
+	case "delivery-limit", "dead-letter-strategy", "target-group-size", "max-in-memory-length", "max-in-memory-bytes":
+		return queueType == topology.Classic || queueType == topology.Stream
+	case "message-ttl", "expires", "max-length", "overflow", "dead-letter-exchange", "dead-letter-routing-key":
+		return queueType == topology.Stream
+	}
+	forClassic := key == "queue-mode" || key == "queue-master-locator" || strings.HasPrefix(key, "ha-")
+	return forClassic && (queueType == topology.Quorum || queueType == topology.Stream)
+}
+
+// maxContenders bounds the work on an object that many policies may apply to. Past it, nothing is certain.
+const maxContenders = 8
+
+// contenders returns the policies of which one applies. Nil among them stands for no policy at all.
+func contenders(matches []Match, queueType topology.QueueType) []*topology.Policy {
+	var found []*topology.Policy
+	var sure *topology.Policy
+	for _, match := range matches {
+		p := match.Policy
+		if sure != nil && p.Priority < sure.Priority || len(found) > maxContenders {
+			break
+		}
+		if !Targets(p, queueType) || Unsupported(p, queueType) != "" {
+			continue
+		}
+		if match.Uncertain || sure != nil {
+			found = append(found, p)
+		} else {
+			sure = p
+		}
+	}
+	return append([]*topology.Policy{sure}, found...)
+}

@@ -1,0 +1,188 @@
+package route
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/warren/warren/topology"
+)
+
+// Setting is one effective setting of a queue or an exchange.
+type Setting[T any] struct {
+	Value T
+	Set   bool
+	// Uncertain says that the setting depends on which policy applies, so Value and Set are only one possibility.
+	Uncertain bool
+	// Policy is the policy or operator policy that the value comes from. It is nil for an argument.
+	Policy *topology.Policy
+}
+
+// Known reports whether the setting is certainly set, to Value.
+func (s Setting[T]) Known() bool { return s.Set && !s.Uncertain }
+
+// Possible reports whether the setting is, or may be, set.
+func (s Setting[T]) Possible() bool { return s.Set || s.Uncertain }
+
+// Source says where the value comes from: "argument", "policy NAME" or "operator policy NAME".
+func (s Setting[T]) Source() string {
+	if s.Policy == nil {
+		return "argument"
+	}
+	return s.Policy.ID().String()
+}
+
+// Settings is what the arguments, the policy and the operator policy of an object add up to.
+type Settings struct {
+	// Type is a queue's own type or else its vhost's default. It is empty if neither is known.
+	Type                      topology.QueueType
+	TTL, Expires              Setting[time.Duration]
+	MaxLength, MaxLengthBytes Setting[int64]
+	Overflow                  Setting[string]
+	DeadLetterExchange        Setting[string]
+	DeadLetterKey             Setting[string]
+	// Strategy is the dead-letter strategy that is asked for, and AtLeastOnce whether the queue has all that it takes.
+	Strategy    Setting[string]
+	AtLeastOnce Setting[bool]
+	// DeliveryLimit leaves out the default of 20 that quorum queues have from RabbitMQ 4.0. A negative one is no limit.
+	DeliveryLimit     Setting[int64]
+	AlternateExchange Setting[string]
+	// Policy and OperatorPolicy are the ones that apply, unless one in Uncertain does.
+	Policy, OperatorPolicy *topology.Policy
+	// Uncertain lists the policies that may apply instead: their pattern cannot be evaluated, they tie, or it depends
+	// on a queue type that is not known.
+	Uncertain []*topology.Policy
+}
+
+// Limited reports whether the queue has, or may have, a length limit.
+func (s Settings) Limited() bool { return s.MaxLength.Possible() || s.MaxLengthBytes.Possible() }
+
+// Effective returns the settings of a queue or an exchange. They are empty for an object that the state lacks.
+func (m *Model) Effective(id topology.ID) Settings { return *m.effective(id) }
+
+func (m *Model) effective(id topology.ID) *Settings {
+	s, ok := m.settings[id]
+	if ok {
+		return s
+	}
+	s = &Settings{}
+	if q, ok := topology.Get[topology.Queue](m.state, id); ok {
+		s = m.queueSettings(q)
+	} else if e, ok := m.Exchange(id); ok {
+		r := m.resolver(id, e.Arguments, s, "")
+		s.AlternateExchange = r.text(topology.ArgAlternateExchange)
+	}
+	m.settings[id] = s
+	return s
+}
+
+func (m *Model) queueSettings(q topology.Queue) *Settings {
+	vhost, _ := topology.Get[topology.VHost](m.state, topology.VHostID(q.VHost))
+	types := []topology.QueueType{q.WithDefaultType(vhost.DefaultQueueType).Type}
+	s := &Settings{Type: types[0]}
+	if other := q.WithDefaultType(topology.Quorum).Type; vhost.DefaultQueueType == "" && other != s.Type {
+		s.Type, types = "", append(types, other)
+	}
+	r := m.resolver(q.ID(), q.Arguments, s, types...)
+	s.TTL, s.Expires = r.duration(topology.ArgMessageTTL), r.duration(topology.ArgExpires)
+	s.MaxLength, s.MaxLengthBytes = r.number(topology.ArgMaxLength), r.number(topology.ArgMaxLengthBytes)
+	s.DeliveryLimit, s.Overflow = r.number(topology.ArgDeliveryLimit), r.text(topology.ArgOverflow)
+	s.DeadLetterExchange, s.DeadLetterKey = r.text(topology.ArgDeadLetterExchange), r.text(topology.ArgDeadLetterRoutingKey)
+	s.Strategy = r.text(topology.ArgDeadLetterStrategy)
+	s.AtLeastOnce = Setting[bool]{
+		Value: s.Strategy.Value == topology.AtLeastOnce && s.Overflow.Value == topology.OverflowRejectPublish &&
+			s.DeadLetterExchange.Set && s.Type != topology.Classic,
+		Set: s.Strategy.Set, Policy: s.Strategy.Policy,
+		Uncertain: s.Strategy.Uncertain || s.Strategy.Set && (s.Overflow.Uncertain || s.DeadLetterExchange.Uncertain),
+	}
+	return s
+}
+
+// outcome is one way in which the broker may have settled an object's type and policies.
+type outcome struct {
+	queueType        topology.QueueType
+	policy, operator *topology.Policy
+}
+
+// resolver works a setting out for every outcome, to see whether they agree.
+type resolver struct {
+	arguments topology.Table
+	outcomes  []outcome
+	tooMany   bool
+}
+
+// resolver also records the policies in s.
+func (m *Model) resolver(id topology.ID, arguments topology.Table, s *Settings, types ...topology.QueueType) resolver {
+	r := resolver{arguments: arguments}
+	matches, operatorMatches := m.Matching(id, false), m.Matching(id, true)
+	for _, queueType := range types {
+		policies, operators := contenders(matches, queueType), contenders(operatorMatches, queueType)
+		r.tooMany = r.tooMany || max(len(policies), len(operators)) > maxContenders
+		for _, policy := range policies {
+			for _, operator := range operators {
+				r.outcomes = append(r.outcomes, outcome{queueType, policy, operator})
+			}
+		}
+	}
+	s.Policy, s.OperatorPolicy = r.outcomes[0].policy, r.outcomes[0].operator
+	for _, o := range r.outcomes {
+		for _, pair := range [][2]*topology.Policy{{o.policy, s.Policy}, {o.operator, s.OperatorPolicy}} {
+			if other := cmp.Or(pair[0], pair[1]); pair[0] != pair[1] && !slices.Contains(s.Uncertain, other) {
+				s.Uncertain = append(s.Uncertain, other)
+			}
+		}
+	}
+	return r
+}
+
+func resolve[V topology.Value, T any](r resolver, argument string, convert func(V) T) Setting[T] {
+	value, source := r.outcomes[0].value(r.arguments, argument)
+	s := Setting[T]{Policy: source, Uncertain: r.tooMany}
+	if typed, ok := value.(V); ok {
+		s.Value, s.Set = convert(typed), true
+	}
+	for _, o := range r.outcomes[1:] {
+		other, _ := o.value(r.arguments, argument)
+		s.Uncertain = s.Uncertain || !topology.Equal(value, other)
+	}
+	return s
+}
+
+func (r resolver) text(argument string) Setting[string] {
+	return resolve(r, argument, func(v topology.String) string { return string(v) })
+}
+
+func (r resolver) number(argument string) Setting[int64] {
+	return resolve(r, argument, func(v topology.Int) int64 { return int64(v) })
+}
+
+func (r resolver) duration(argument string) Setting[time.Duration] {
+	const longest = math.MaxInt64 / 2 / topology.Int(time.Millisecond) // a policy's TTL has no ceiling
+	return resolve(r, argument, func(v topology.Int) time.Duration { return time.Duration(min(v, longest)) * time.Millisecond })
+}
+
+// value merges the policy with the operator policy, and the result with the argument.
+func (o outcome) value(arguments topology.Table, argument string) (value topology.Value, source *topology.Policy) {
+	key := strings.TrimPrefix(argument, "x-")
+	for _, p := range []*topology.Policy{o.policy, o.operator} {
+		if p != nil && p.Definition[key] != nil && displaces(p.Definition[key], value, true) {
+			value, source = p.Definition[key], p
+		}
+	}
+	argumentWins := argument != topology.ArgOverflow || o.queueType != topology.Quorum
+	if own := arguments[argument]; own != nil && displaces(own, value, argumentWins) {
+		return own, nil
+	}
+	return value, source
+}
+
+// displaces lets the smaller of two numbers win, where a negative one is no limit. Other values go by rank.
+func displaces(challenger, holder topology.Value, outranks bool) bool {
+	a, isNumber := challenger.(topology.Int)
+	if b, ok := holder.(topology.Int); ok && isNumber {
+		return b < 0 || a >= 0 && a <= b
+	}
+	return holder == nil || outranks
+}
