@@ -51,7 +51,7 @@ func (c *cutSearch) reason(q topology.Queue, was, will *Settings) string {
 		was.DeadLetterKey.Value == will.DeadLetterKey.Value && was.DeadLetterKey.Set == will.DeadLetterKey.Set
 	for _, inlet := range c.before.Inlets(q.ID()) {
 		if kept {
-			inlet = was.deadLetter(inlet)
+			inlet = was.DeadLetter(inlet)
 		}
 		v := inlet.visit(topology.ExchangeID(q.VHost, was.DeadLetterExchange.Value), true)
 		reason, known := c.verdicts[v]
@@ -73,7 +73,7 @@ func (c *cutSearch) tryVariants(vhost string, inlet Probe, was, will *Settings) 
 	lost := c.lostIn(vhost)
 	reason := c.try(vhost, inlet, was, will)
 	if reason == "" && inlet.Pattern {
-		reason = c.try(vhost, inlet.withKey(inlet.example().Key), was, will)
+		reason = c.try(vhost, inlet.withKey(inlet.Example().Key), was, will)
 	}
 	if reason == "" && inlet.Pattern {
 		var own trie
@@ -81,7 +81,7 @@ func (c *cutSearch) tryVariants(vhost string, inlet Probe, was, will *Settings) 
 		lost.keys.search(inlet, -1, func(e edge) bool {
 			narrow := Probe{Key: e.key, Pattern: HasWildcard(e.key), AnyHeaders: true}
 			reason = c.try(vhost, narrow, was, will)
-			example := narrow.withKey(narrow.example().Key)
+			example := narrow.withKey(narrow.Example().Key)
 			own.match(example, func(edge) bool {
 				reason = cmp.Or(reason, c.try(vhost, example, was, will))
 				return false
@@ -97,7 +97,7 @@ func (c *cutSearch) tryVariants(vhost string, inlet Probe, was, will *Settings) 
 
 func (c *cutSearch) try(vhost string, p Probe, was, will *Settings) string {
 	from, to := topology.ExchangeID(vhost, was.DeadLetterExchange.Value), topology.ExchangeID(vhost, will.DeadLetterExchange.Value)
-	old, next := was.deadLetter(p), will.deadLetter(p)
+	old, next := was.DeadLetter(p), will.DeadLetter(p)
 	switch {
 	case !c.before.Reaches(from, old):
 		return ""

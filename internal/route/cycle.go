@@ -14,7 +14,7 @@ func (m *Model) Cycles() [][]topology.ID {
 		if m.effective(q.ID()).forwards() {
 			for _, p := range m.Inlets(q.ID()) {
 				c.work = min(c.work, m.budget()-patternSteps/10)
-				c.expire(q.ID(), p.example())
+				c.expire(q.ID(), p.Example())
 			}
 		}
 	}
@@ -40,7 +40,7 @@ func (c *cycleSearch) expire(queue topology.ID, p Probe) {
 		c.record(c.path[depth-1:])
 		return
 	}
-	p = s.deadLetter(p)
+	p = s.DeadLetter(p)
 	if v := p.visit(queue, true); !c.done[v] {
 		c.done[v] = true
 		c.path = append(c.path, queue)

@@ -102,3 +102,36 @@ func neededTexts(re *syntax.Regexp) [][]string {
 	}
 	return needs
 }
+
+// ExampleName returns a short name that a policy's pattern matches, if it finds one.
+func ExampleName(text string) (string, bool) {
+	tree, err := syntax.Parse(text, syntax.Perl)
+	if err != nil {
+		return "", false
+	}
+	name := shortestMatch(tree)
+	return name, newPattern(text).matches(asBytes(name)) == yes
+}
+
+func shortestMatch(re *syntax.Regexp) string {
+	switch re.Op {
+	case syntax.OpLiteral:
+		return string(re.Rune)
+	case syntax.OpCharClass:
+		return string(re.Rune[:min(1, len(re.Rune))])
+	case syntax.OpAnyChar, syntax.OpAnyCharNotNL:
+		return "x"
+	case syntax.OpCapture, syntax.OpPlus, syntax.OpAlternate:
+		return shortestMatch(re.Sub[0])
+	case syntax.OpRepeat:
+		return strings.Repeat(shortestMatch(re.Sub[0]), re.Min)
+	case syntax.OpConcat:
+		var text strings.Builder
+		for _, sub := range re.Sub {
+			text.WriteString(shortestMatch(sub))
+		}
+		return text.String()
+	default:
+		return ""
+	}
+}

@@ -120,14 +120,15 @@ func Targets(p *topology.Policy, queueType topology.QueueType) bool {
 func Unsupported(p *topology.Policy, queueType topology.QueueType) string {
 	var first string
 	for key := range p.Definition {
-		if skips(key, queueType) && (first == "" || key < first) {
+		if Skips(key, queueType) && (first == "" || key < first) {
 			first = key
 		}
 	}
 	return first
 }
 
-func skips(key string, queueType topology.QueueType) bool {
+// Skips reports whether queues of the type do not take a policy with the key.
+func Skips(key string, queueType topology.QueueType) bool {
 	switch key {
 	case "max-age", "stream-max-segment-size-bytes", "initial-cluster-size":
 		return queueType == topology.Classic || queueType == topology.Quorum

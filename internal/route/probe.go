@@ -36,8 +36,8 @@ func (p Probe) String() string {
 // anyWord fills a wildcard in an example.
 const anyWord = "<any>"
 
-// example returns one message that fits the probe, and as few other bindings as possible.
-func (p Probe) example() Probe {
+// Example returns one message that fits the probe, and as few other bindings as possible.
+func (p Probe) Example() Probe {
 	if p.Pattern {
 		words := wordsOf(p.Key)
 		for i, word := range words {
@@ -98,20 +98,20 @@ func (m *Model) fitting(b topology.Binding) Probe {
 	return p
 }
 
-// deadLetter returns the probe as the queue would dead-letter it.
-func (s *Settings) deadLetter(p Probe) Probe {
+// DeadLetter returns the probe as the queue would dead-letter it.
+func (s Settings) DeadLetter(p Probe) Probe {
 	if s.DeadLetterKey.Set {
 		return p.withKey(s.DeadLetterKey.Value)
 	}
 	return p
 }
 
-func (s *Settings) uncertainRoute() bool {
+func (s Settings) uncertainRoute() bool {
 	return s.DeadLetterExchange.Uncertain || s.DeadLetterKey.Uncertain
 }
 
 // forwards reports whether the queue certainly passes on what nobody consumes, and where to.
-func (s *Settings) forwards() bool {
+func (s Settings) forwards() bool {
 	return s.TTL.Known() && s.DeadLetterExchange.Set && !s.uncertainRoute()
 }
 
@@ -131,7 +131,7 @@ func (m *Model) search(start topology.ID, p Probe, toRest bool) bool {
 				return true
 			}
 			s := m.effective(at)
-			return from(topology.ExchangeID(at.VHost, s.DeadLetterExchange.Value), s.deadLetter(p))
+			return from(topology.ExchangeID(at.VHost, s.DeadLetterExchange.Value), s.DeadLetter(p))
 		}
 		v := p.visit(at, toRest)
 		if known, ok := m.reached[v]; ok || seen[v] {

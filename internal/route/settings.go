@@ -59,6 +59,19 @@ type Settings struct {
 // Limited reports whether the queue has, or may have, a length limit.
 func (s Settings) Limited() bool { return s.MaxLength.Possible() || s.MaxLengthBytes.Possible() }
 
+// SourceOf returns the policy that the setting behind an argument comes from, or nil if that is the argument. It
+// returns false for an argument that Settings leaves out.
+func (s Settings) SourceOf(argument string) (*topology.Policy, bool) {
+	source, ok := map[string]*topology.Policy{
+		topology.ArgMessageTTL: s.TTL.Policy, topology.ArgExpires: s.Expires.Policy,
+		topology.ArgMaxLength: s.MaxLength.Policy, topology.ArgMaxLengthBytes: s.MaxLengthBytes.Policy,
+		topology.ArgOverflow: s.Overflow.Policy, topology.ArgDeliveryLimit: s.DeliveryLimit.Policy,
+		topology.ArgDeadLetterExchange: s.DeadLetterExchange.Policy, topology.ArgDeadLetterRoutingKey: s.DeadLetterKey.Policy,
+		topology.ArgDeadLetterStrategy: s.Strategy.Policy, topology.ArgAlternateExchange: s.AlternateExchange.Policy,
+	}[argument]
+	return source, ok
+}
+
 // Effective returns the settings of a queue or an exchange. They are empty for an object that the state lacks.
 func (m *Model) Effective(id topology.ID) Settings { return *m.effective(id) }
 
