@@ -1,0 +1,108 @@
+package broker
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+)
+
+// What a zero [Config] means.
+const (
+	DefaultURL      = "http://localhost:15672"
+	DefaultParallel = 64
+	DefaultTimeout  = 30 * time.Second
+)
+
+// Config says how to reach a broker. The zero value is the guest account on localhost. HTTP_PROXY, HTTPS_PROXY and
+// NO_PROXY apply to the management API and the token endpoint.
+type Config struct {
+	// URL is the management API, with its path prefix if it has one. The default is http://localhost:15672.
+	URL string
+	// Username and Password stand in for what URL leaves out. The default is guest.
+	Username string
+	Password string
+	// AMQPURL is the AMQP endpoint. The default is URL's host with the port that the broker advertises, over TLS if URL
+	// is HTTPS. Without credentials of its own it takes the API's. A vhost in it is ignored.
+	AMQPURL string
+
+	// Token is an OAuth 2 access token, used in place of a username and password.
+	Token string
+	// TokenURL, ClientID and ClientSecret get tokens with OAuth 2's client credentials grant, and renew them in time.
+	TokenURL     string
+	ClientID     string
+	ClientSecret string
+	// Scopes and TokenParams, such as audience or resource, are sent to TokenURL.
+	Scopes      []string
+	TokenParams url.Values
+
+	// CAFile holds PEM certificates to trust beside the system's.
+	CAFile string
+	// CertFile and KeyFile hold a client certificate and its key as PEM. The key may be in CertFile.
+	CertFile string
+	KeyFile  string
+	// ServerName is the name that the broker's certificate must have, where it is not the host, as behind a port-forward.
+	ServerName string
+
+	// Headers are added to every request to the management API, for a gateway in front of it.
+	Headers http.Header
+
+	// Parallel is the most requests in flight, and the most AMQP channels per vhost. The default is 64.
+	Parallel int
+	// Timeout limits each attempt at a request. The default is 30 seconds.
+	Timeout time.Duration
+}
+
+// parseURL never repeats the text, in which a password may be anywhere.
+func parseURL(text, what, scheme string) (*url.URL, error) {
+	u, err := url.Parse(strings.TrimSpace(text))
+	switch {
+	case !strings.Contains(text, "://") || err == nil && u.Scheme != scheme && u.Scheme != scheme+"s":
+		return nil, fmt.Errorf("%s must start with %s:// or %[2]ss://", what, scheme)
+	case err != nil || u.Hostname() == "" || strings.Contains(u.EscapedPath()+u.RawQuery+u.EscapedFragment(), "@"):
+		return nil, fmt.Errorf("%s is malformed: write %s://user:password@host:port, and percent-encode any of "+
+			"/ ? # %% and spaces in the password", what, scheme)
+	}
+	return u, nil
+}
+
+// apiRoot takes the address of the API, or of a page of the management UI, and returns what comes before /api.
+func apiRoot(u *url.URL) string {
+	prefix := strings.TrimSuffix(strings.TrimRight(u.EscapedPath(), "/"), "/api")
+	return u.Scheme + "://" + u.Host + prefix
+}
+
+func (c Config) tls() (*tls.Config, error) {
+	config := &tls.Config{ServerName: c.ServerName}
+	if c.CAFile != "" {
+		pem, err := os.ReadFile(c.CAFile)
+		if err != nil {
+			return nil, fmt.Errorf("reading the CA file: %w", err)
+		}
+		if config.RootCAs, err = x509.SystemCertPool(); err != nil {
+			return nil, err
+		}
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("the CA file %s holds no PEM certificate", c.CAFile)
+		}
+	}
+	switch {
+	case c.CertFile == "" && c.KeyFile == "":
+		return config, nil
+	case c.CertFile == "":
+		return nil, errors.New("a client key needs its certificate")
+	case c.KeyFile == "":
+		c.KeyFile = c.CertFile
+	}
+	certificate, err := tls.LoadX509KeyPair(c.CertFile, c.KeyFile)
+	if err != nil {
+		return nil, fmt.Errorf("loading the client certificate %s and its key: %w", c.CertFile, err)
+	}
+	config.Certificates = []tls.Certificate{certificate}
+	return config, nil
+}

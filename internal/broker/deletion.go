@@ -1,0 +1,180 @@
+package broker
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warren/warren/topology"
+)
+
+// Deletion is a queue to delete, and what may be lost with it.
+type Deletion struct {
+	Queue           topology.Queue
+	LoseMessages    bool
+	CancelConsumers bool
+}
+
+// BusyError says that a queue was kept because it is not known to be empty and unused.
+type BusyError struct {
+	Queue    topology.ID
+	Activity topology.Activity
+}
+
+func (e *BusyError) Error() string {
+	count := func(n *int64, noun string) string {
+		switch {
+		case n == nil:
+			return "an unknown number of " + noun + "s"
+		case *n == 1:
+			return "1 " + noun
+		}
+		return fmt.Sprintf("%d %ss", *n, noun)
+	}
+	return fmt.Sprintf("%s was kept: it has %s and %s", e.Queue, count(e.Activity.Messages, "message"), count(e.Activity.Consumers, "consumer"))
+}
+
+// removal is a deletion under way.
+type removal struct {
+	Deletion
+	id   topology.ID
+	last *sample // nil if nothing needs proof
+	err  error
+}
+
+// DeleteQueues deletes queues under the lock, and returns an error or nil for each. Unless it is waived, each is first
+// proved empty and unused, and a [*BusyError] says that it is not. All share one wait, which classic queues do not need.
+func (c *Client) DeleteQueues(ctx context.Context, deletions []Deletion) []error {
+	removals := make([]*removal, len(deletions))
+	var unproved []*removal
+	for i, d := range deletions {
+		r := &removal{Deletion: d, id: d.Queue.ID()}
+		if _, r.err = c.needLock(r.id.VHost); r.err == nil && (!d.LoseMessages || !d.CancelConsumers) {
+			unproved = append(unproved, r)
+		}
+		removals[i] = r
+	}
+	if err := c.proveIdle(ctx, unproved); err != nil {
+		for _, r := range unproved {
+			r.err = err
+		}
+	}
+	return c.each(len(removals), func(i int) error {
+		if err := removals[i].err; err != nil {
+			return err
+		}
+		return c.remove(ctx, removals[i])
+	})
+}
+
+// proveIdle watches the queues until their counts are newer than its start, and gives an error to each that is busy.
+func (c *Client) proveIdle(ctx context.Context, removals []*removal) error {
+	const looks = 4
+	for look := 0; len(removals) > 0; look++ {
+		ask, ids := sources{passive: true}, make([]topology.ID, len(removals))
+		for i, r := range removals {
+			ids[i] = r.id
+			ask.statistics = ask.statistics || r.last != nil && r.last.is(topology.Stream)
+		}
+		samples, err := c.sample(ctx, ids, ask)
+		if err != nil {
+			return err
+		}
+		waiting := false
+		removals = slices.DeleteFunc(slices.Clone(removals), func(r *removal) bool {
+			r.last = samples[r.id]
+			if look < looks && r.undecided() {
+				waiting = true
+			} else {
+				r.err = r.refusal(r.last.activity())
+			}
+			return r.err != nil
+		})
+		if !waiting {
+			break
+		}
+		select {
+		case <-time.After(freshness / looks):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func (s *sample) is(kind topology.QueueType) bool { return s.totals.running() && s.totals.Type == kind }
+
+// undecided reports whether the verdict rests on counts that may be old.
+func (r *removal) undecided() bool {
+	live := r.last.passive
+	if r.last.is(topology.Quorum) && live != nil {
+		return !r.LoseMessages && live.Messages == 0 && (r.CancelConsumers || live.Consumers == 0)
+	}
+	return r.last.is(topology.Stream) && r.LoseMessages
+}
+
+func (r *removal) refusal(a topology.Activity) error {
+	if (r.LoseMessages || a.Empty()) && (r.CancelConsumers || a.Unused()) {
+		return nil
+	}
+	return &BusyError{Queue: r.id, Activity: a}
+}
+
+func (c *Client) remove(ctx context.Context, r *removal) error {
+	held, err := c.needLock(r.id.VHost)
+	if err != nil || r.last != nil && r.last.gone {
+		return err
+	}
+	// Only classic queues have guards: a quorum queue closes the connection over one, and a stream ignores it.
+	guarded := r.last != nil && r.last.is(topology.Classic)
+	if r.last != nil && !guarded && !r.last.is(topology.Stream) {
+		if err := r.lastLook(ctx, held); err != nil {
+			return err
+		}
+	}
+	err = held.do(ctx, func(ch *amqp.Channel) error {
+		_, err := ch.QueueDelete(r.id.Name, guarded && !r.CancelConsumers, guarded && !r.LoseMessages, false)
+		return err
+	})
+	if guarded && hasCode(err, amqp.PreconditionFailed) {
+		busy := &BusyError{Queue: r.id}
+		if r.last.passive, _ = held.passive(ctx, r.id.Name); r.last.passive != nil && r.refusal(r.last.activity()) != nil {
+			busy.Activity = r.last.activity()
+		}
+		return busy
+	}
+	return err
+}
+
+// lastLook stands in for the guards. A passive declare says "empty" when a quorum queue is slow, while basic.get waits
+// for the truth. It also spends a delivery of any message that it finds, so it comes only after all else has said "empty".
+func (r *removal) lastLook(ctx context.Context, held *lock) (err error) {
+	if r.last.passive, err = held.passive(ctx, r.id.Name); err != nil {
+		return err
+	}
+	if r.last.passive == nil {
+		return &BusyError{Queue: r.id}
+	}
+	if err := r.refusal(r.last.activity()); err != nil || r.LoseMessages {
+		return err
+	}
+	var found int64
+	err = held.do(ctx, func(ch *amqp.Channel) error {
+		message, ok, err := ch.Get(r.id.Name, false)
+		if !ok {
+			return err
+		}
+		found = int64(message.MessageCount) + 1
+		return message.Nack(false, true)
+	})
+	switch {
+	case hasCode(err, amqp.ResourceLocked): // a queue with a single active consumer takes no basic.get
+		return nil
+	case err != nil || found == 0:
+		return err
+	}
+	return &BusyError{Queue: r.id, Activity: topology.Activity{Messages: &found, Consumers: r.last.activity().Consumers}}
+}

@@ -1,0 +1,154 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strconv"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warren/warren/topology"
+)
+
+const (
+	// guessTimeout limits connecting to a port that nobody named, which a firewall may well drop.
+	guessTimeout = 2 * time.Second
+	closeTimeout = 2 * time.Second
+)
+
+// amqpAddress is the configured endpoint, or else the API's host with the port that the broker advertises.
+func (c *Client) amqpAddress(ctx context.Context) (*url.URL, error) {
+	if c.amqpURL != nil {
+		return c.amqpURL, nil
+	}
+	found, err := c.readRuntime(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ports := map[string]int{}
+	for _, l := range found.Listeners {
+		if ports[l.Protocol] == 0 || l.Node == found.Node {
+			ports[l.Protocol] = int(l.Port)
+		}
+	}
+	scheme, port := "amqp", cmp.Or(ports["amqp"], 5672)
+	if c.api.address.Scheme == "https" || ports["amqp"] == 0 && ports["amqp/ssl"] != 0 {
+		scheme, port = "amqps", cmp.Or(ports["amqp/ssl"], 5671)
+	}
+	return &url.URL{Scheme: scheme, Host: net.JoinHostPort(c.api.address.Hostname(), strconv.Itoa(port))}, nil
+}
+
+// connect opens a connection to a broker that has the API's cluster name. Where there is none, it is a [*NoLockError].
+func (c *Client) connect(ctx context.Context, vhost string) (*amqp.Connection, error) {
+	address, err := c.amqpAddress(ctx)
+	if err != nil {
+		return nil, err
+	}
+	secret, err := c.login.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := c.handshake(ctx, address, vhost, secret)
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), error(noConnection(address, vhost, err)))
+	}
+	if err := c.checkClusterName(ctx, conn, address); err != nil {
+		hangUp(conn)
+		return nil, err
+	}
+	if c.login.issuer != nil && address.User == nil {
+		go c.renewToken(conn, secret)
+	}
+	return conn, nil
+}
+
+func (c *Client) handshake(ctx context.Context, address *url.URL, vhost, secret string) (*amqp.Connection, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	dialer := net.Dialer{}
+	if c.amqpURL == nil && !c.hasLocks() {
+		dialer.Timeout = guessTimeout
+	}
+	release := func() bool { return true }
+	config := amqp.Config{
+		Vhost: vhost, TLSClientConfig: c.tls.Clone(), Properties: amqp.Table{"product": "warren", "connection_name": "warren"},
+		Dial: func(network, host string) (net.Conn, error) {
+			socket, err := dialer.DialContext(ctx, network, host)
+			if err == nil {
+				release = context.AfterFunc(ctx, func() { socket.Close() })
+			}
+			return socket, err
+		},
+	}
+	if !address.Query().Has("auth_mechanism") {
+		config.SASL = []amqp.Authentication{c.amqpLogin(address.User, secret)}
+	}
+	endpoint := url.URL{Scheme: address.Scheme, User: address.User, Host: address.Host, RawQuery: address.RawQuery}
+	conn, err := amqp.DialConfig(endpoint.String(), config)
+	if !release() {
+		return nil, fmt.Errorf("no answer within %s", c.timeout)
+	}
+	return conn, err
+}
+
+// amqpLogin prefers the AMQP URL's own credentials, but follows a change of the API account's password.
+func (c *Client) amqpLogin(own *url.Userinfo, secret string) amqp.Authentication {
+	password, set := own.Password()
+	if !set || own.Username() == c.login.user && password == c.login.initial {
+		password = secret
+	}
+	return &amqp.PlainAuth{Username: cmp.Or(own.Username(), c.login.user), Password: password}
+}
+
+func noConnection(address *url.URL, vhost string, err error) *NoLockError {
+	where := address.Scheme + "://" + address.Host
+	switch {
+	case errors.Is(err, amqp.ErrVhost):
+		return &NoLockError{reason: fmt.Sprintf("%s refused a connection to vhost %s; the account needs a permission there and "+
+			"room under max-connections, and --amqp-url must be the same broker as --url", where, topology.Quote(vhost))}
+	case errors.Is(err, amqp.ErrCredentials), errors.Is(err, amqp.ErrSASL):
+		return &NoLockError{everywhere: true, reason: where + " refused the login; give the broker's AMQP endpoint and its credentials with --amqp-url"}
+	}
+	return &NoLockError{everywhere: true, reason: fmt.Sprintf("cannot connect to %s: %s; %s",
+		where, printable(err.Error()), cmp.Or(tlsAdvice(err), "give the broker's AMQP endpoint with --amqp-url"))}
+}
+
+func (c *Client) checkClusterName(ctx context.Context, conn *amqp.Connection, address *url.URL) error {
+	name, _ := conn.Properties["cluster_name"].(string)
+	broker, err := c.identify(ctx)
+	if err == nil && name != broker.ClusterName {
+		broker, err = c.overview(ctx) // this very run may have renamed it
+	}
+	if err != nil || name == broker.ClusterName {
+		return err
+	}
+	return otherBroker(address, fmt.Sprintf("it is cluster %s, not %s", topology.Quote(name), topology.Quote(broker.ClusterName)))
+}
+
+func otherBroker(address *url.URL, evidence string) *NoLockError {
+	return &NoLockError{everywhere: true, reason: fmt.Sprintf(
+		"%s://%s is another broker than the management API's (%s); give the right one with --amqp-url", address.Scheme, address.Host, evidence)}
+}
+
+// renewToken hands the broker each new token for as long as the connection lasts, since it cuts off an expired one.
+func (c *Client) renewToken(conn *amqp.Connection, token string) {
+	closed := conn.NotifyClose(make(chan *amqp.Error, 1))
+	for ticks := time.Tick(time.Second); ; {
+		select {
+		case <-closed:
+			return
+		case <-ticks:
+		}
+		if fresh, err := c.login.current(context.Background()); err == nil && fresh != token && conn.UpdateSecret(fresh, "renewal") == nil {
+			token = fresh
+		}
+	}
+}
+
+// hangUp has a deadline, since a connection that an alarm blocks never hears the broker's answer.
+func hangUp(conn *amqp.Connection) { _ = conn.CloseDeadline(time.Now().Add(closeTimeout)) }

@@ -1,0 +1,246 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warren/warren/topology"
+)
+
+// LockQueue is the exclusive queue that is a vhost's lock.
+const LockQueue = topology.OwnPrefix + "lock"
+
+const nonceArgument = "x-warren-nonce"
+
+// NoLockError says why a vhost cannot be locked at all. What only adds or updates can still be done over HTTP.
+type NoLockError struct {
+	reason     string
+	everywhere bool
+}
+
+func (e *NoLockError) Error() string { return e.reason }
+
+// lock is a held lock, and the channels that work under it.
+type lock struct {
+	*pool
+	vhost         string
+	conn          *amqp.Connection
+	exchangeTypes []topology.ExchangeType
+	// deleted is set if the queue went while the connection stayed, and yielded if that was on purpose.
+	deleted, yielded atomic.Bool
+	yielding         sync.Once
+}
+
+// Lock takes a vhost's lock, once it has proved that AMQP leads to the same broker as the management API. If another
+// run has the lock, it calls waiting, which may be nil, and waits up to the timeout. After a [*NoLockError] the caller
+// may go on without the lock. Once a lock is lost, every write to its vhost fails.
+func (c *Client) Lock(ctx context.Context, vhost string, timeout time.Duration, waiting func()) (waited bool, err error) {
+	c.mu.Lock()
+	held, noAMQP := c.locks[vhost], c.noAMQP
+	c.mu.Unlock()
+	switch {
+	case held != nil:
+		return false, held.lost()
+	case noAMQP != nil:
+		return false, noAMQP
+	}
+	held, err = c.acquire(ctx, vhost, timeout, sync.OnceFunc(func() {
+		if waited = true; waiting != nil {
+			waiting()
+		}
+	}))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err == nil {
+		c.locks[vhost] = held
+	} else if refusal, ok := errors.AsType[*NoLockError](err); ok && refusal.everywhere && len(c.locks) == 0 {
+		c.noAMQP = refusal
+	}
+	return waited, err
+}
+
+func (c *Client) acquire(ctx context.Context, vhost string, timeout time.Duration, waiting func()) (_ *lock, err error) {
+	broker, err := c.identify(ctx)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := c.connect(ctx, vhost)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			hangUp(conn)
+		}
+	}()
+	l, nonce := &lock{vhost: vhost, conn: conn, exchangeTypes: broker.ExchangeTypes}, rand.Text()
+	var home *amqp.Channel
+	err = poll(ctx, timeout, func() (_ bool, err error) {
+		if home, err = within(ctx, c.timeout, func() (*amqp.Channel, error) { return l.take(nonce) }); hasCode(err, amqp.ResourceLocked) {
+			waiting()
+			return false, nil
+		}
+		return true, l.explain(err)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if home == nil {
+		return nil, fmt.Errorf("another run still holds the lock of vhost %s after %s; try again, or raise --lock-timeout",
+			topology.Quote(vhost), timeout)
+	}
+	l.pool = newPool(c, l, home)
+	return l, c.prove(ctx, vhost, nonce)
+}
+
+func (l *lock) take(nonce string) (*amqp.Channel, error) {
+	ch, err := l.conn.Channel()
+	if err != nil {
+		return nil, err
+	}
+	arguments := amqp.Table{topology.ArgQueueType: string(topology.Classic), nonceArgument: nonce}
+	if _, err := ch.QueueDeclare(LockQueue, false, false, true, false, arguments); err != nil {
+		return nil, err
+	}
+	return ch, l.watch(ch)
+}
+
+// watch keeps a consumer on the lock, without which an expires policy would delete it.
+func (l *lock) watch(ch *amqp.Channel) error {
+	cancelled := ch.NotifyCancel(make(chan string, 1))
+	go func() {
+		for range cancelled {
+			l.deleted.Store(true)
+		}
+	}()
+	_, err := ch.Consume(LockQueue, "", true, false, false, false, nil)
+	return err
+}
+
+// explain turns the refusals that waiting does not end into a [*NoLockError].
+func (l *lock) explain(err error) error {
+	switch {
+	case hasCode(err, amqp.AccessRefused):
+		return &NoLockError{reason: fmt.Sprintf("the account needs the configure and read permissions on %s in vhost %s",
+			LockQueue, topology.Quote(l.vhost))}
+	case hasCode(err, amqp.PreconditionFailed, amqp.NotAllowed):
+		return &NoLockError{reason: fmt.Sprintf("the lock of vhost %s takes a channel and a queue, and %s", topology.Quote(l.vhost), amqpError(err))}
+	}
+	return amqpError(err)
+}
+
+// prove looks for the lock through the management API. Two brokers can have one cluster name, but not this nonce.
+func (c *Client) prove(ctx context.Context, vhost, nonce string) error {
+	proved := false
+	err := poll(ctx, clusterLag, func() (bool, error) {
+		live, err := c.Get(ctx, topology.Queue{VHost: vhost, Name: LockQueue})
+		queue, _ := live.(topology.Queue)
+		proved = queue.Arguments[nonceArgument] == topology.String(nonce)
+		return proved, err
+	})
+	if proved || err != nil {
+		return err
+	}
+	address, err := c.amqpAddress(ctx)
+	if err != nil {
+		return err
+	}
+	return otherBroker(address, "a queue made there does not show in the API")
+}
+
+// makeRoom gives up the lock's own place under max-queues to the last queue that fits. The run may then only add and update.
+func (l *lock) makeRoom(ctx context.Context) (err error) {
+	l.yielding.Do(func() {
+		l.yielded.Store(true)
+		_, err = within(ctx, l.timeout, func() (int, error) {
+			ch, err := l.conn.Channel()
+			if err != nil {
+				return 0, err
+			}
+			defer ch.Close()
+			return ch.QueueDelete(LockQueue, false, false, false)
+		})
+	})
+	return err
+}
+
+// lost is an error if the lock was held and has been taken away. No lock at all is not lost.
+func (l *lock) lost() error {
+	if l != nil && (l.conn.IsClosed() || l.deleted.Load() && !l.yielded.Load()) {
+		return fmt.Errorf("the lock of vhost %s was lost, and another run may have it now; run again", topology.Quote(l.vhost))
+	}
+	return nil
+}
+
+// intact is lost for what removes things, which must not go on after makeRoom either.
+func (l *lock) intact() error {
+	if l != nil && l.yielded.Load() {
+		return fmt.Errorf("the lock of vhost %s had to make way for a queue; raise max-queues by one, and run again", topology.Quote(l.vhost))
+	}
+	return l.lost()
+}
+
+// Unlock releases a vhost's lock, if the client has it.
+func (c *Client) Unlock(vhost string) {
+	c.mu.Lock()
+	held := c.locks[vhost]
+	delete(c.locks, vhost)
+	c.mu.Unlock()
+	if held != nil {
+		var closing sync.WaitGroup
+		closing.Go(held.close)
+		hangUp(held.conn)
+		closing.Wait()
+	}
+}
+
+// lockOn returns nil if the client has not locked the vhost.
+func (c *Client) lockOn(vhost string) *lock {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.locks[vhost]
+}
+
+func (c *Client) hasLocks() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.locks) > 0
+}
+
+// needLock is for what cannot be done without the lock.
+func (c *Client) needLock(vhost string) (*lock, error) {
+	if held := c.lockOn(vhost); held != nil {
+		return held, held.intact()
+	}
+	return nil, fmt.Errorf("this needs AMQP and the lock of vhost %s; see --amqp-url", topology.Quote(vhost))
+}
+
+// Channel opens a channel on the lock's connection, so that it closes when the lock is lost.
+func (c *Client) Channel(ctx context.Context, vhost string) (*amqp.Channel, error) {
+	held, err := c.needLock(vhost)
+	if err != nil {
+		return nil, err
+	}
+	ch, err := within(ctx, c.timeout, held.conn.Channel)
+	return ch, amqpError(err)
+}
+
+// Dial opens a further connection to a locked vhost. Publish on it: an alarm blocks a connection that publishes.
+func (c *Client) Dial(ctx context.Context, vhost string) (*amqp.Connection, error) {
+	if _, err := c.needLock(vhost); err != nil {
+		return nil, err
+	}
+	conn, err := c.connect(ctx, vhost)
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), errors.New(err.Error())) // the lock is held, so this is no NoLockError
+	}
+	return conn, nil
+}

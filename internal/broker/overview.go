@@ -1,0 +1,84 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/url"
+
+	rabbithole "github.com/michaelklishin/rabbit-hole/v2"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/warren/warren/internal/broker/wire"
+	"github.com/warren/warren/topology"
+)
+
+// identity is what the broker says of itself and of the account.
+type identity struct {
+	topology.Broker
+	operatorPoliciesLocked bool
+}
+
+func (c *Client) identify(ctx context.Context) (identity, error) {
+	return c.identity.get(func() (identity, error) {
+		var (
+			group   errgroup.Group
+			account wire.User
+			failed  error
+		)
+		group.Go(func() error { return c.Fetch(ctx, &account, nil, "whoami") })
+		found, err := c.overview(ctx)
+		if failed = cmp.Or(err, group.Wait()); errors.Is(failed, ErrNotFound) {
+			failed = c.notTheAPI("overview", "404 Not Found")
+		}
+		found.Account = topology.User{Name: account.Name, Tags: account.Tags}
+		return found, failed
+	})
+}
+
+func (c *Client) overview(ctx context.Context) (identity, error) {
+	var reply struct {
+		Version          string                    `json:"rabbitmq_version"`
+		ClusterName      string                    `json:"cluster_name"`
+		DefaultQueueType string                    `json:"default_queue_type"`
+		ExchangeTypes    []rabbithole.ExchangeType `json:"exchange_types"`
+		OperatorPolicies *bool                     `json:"is_op_policy_updating_enabled"`
+	}
+	if err := c.Fetch(ctx, &reply, withoutStats(), "overview"); err != nil {
+		return identity{}, err
+	}
+	if reply.Version == "" {
+		return identity{}, c.notTheAPI("overview", "no rabbitmq_version")
+	}
+	found := identity{operatorPoliciesLocked: reply.OperatorPolicies != nil && !*reply.OperatorPolicies}
+	found.Version, _ = topology.ParseVersion(reply.Version) // a build from source may have none
+	found.ClusterName = reply.ClusterName
+	found.DefaultQueueType = cmp.Or(wire.QueueType(reply.DefaultQueueType), topology.Classic)
+	for _, t := range reply.ExchangeTypes {
+		found.ExchangeTypes = append(found.ExchangeTypes, topology.ExchangeType(t.Name))
+	}
+	return found, nil
+}
+
+// before reports whether the broker is known to be older than a release.
+func (i identity) before(major, minor int) bool {
+	return i.Version.Known() && !i.Version.AtLeast(major, minor)
+}
+
+func (i identity) hasDefaultQueueTypes() bool  { return !i.before(3, 11) }
+func (i identity) hasDeletionProtection() bool { return !i.before(4, 1) }
+
+// runtime is the part of the overview that comes only with statistics, and so is asked for only when it is needed.
+type runtime struct {
+	StatsOff bool   `json:"disable_stats"`
+	Node     string `json:"node"`
+	// Listeners is empty for an account without the monitoring tag.
+	Listeners []rabbithole.Listener `json:"listeners"`
+}
+
+func (c *Client) readRuntime(ctx context.Context) (runtime, error) {
+	return c.runtime.get(func() (found runtime, err error) {
+		err = c.Fetch(ctx, &found, url.Values{"columns": {"disable_stats,node,listeners.node,listeners.protocol,listeners.port"}}, "overview")
+		return found, err
+	})
+}

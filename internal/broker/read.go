@@ -1,0 +1,194 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/warren/warren/internal/broker/wire"
+	"github.com/warren/warren/topology"
+)
+
+// clusterLag is how long one node may take to show what was done through another.
+const clusterLag = 3 * time.Second
+
+// Query says what to read. The broker's description and every vhost that the account can see are always read.
+type Query struct {
+	// VHosts holds the kinds to list in each vhost. A vhost that does not exist is left out of the result.
+	VHosts map[string][]topology.Kind
+	// Global holds the kinds to list that belong to no vhost.
+	Global []topology.Kind
+	// Optional holds the kinds that are left out where the account may not list them.
+	Optional []topology.Kind
+}
+
+// reader is one pass over the broker.
+type reader struct {
+	*Client
+	// parameters is shared, since the broker lists those of every component only for all vhosts at once.
+	parameters lazy[map[string][]topology.Resource]
+}
+
+// listing is the objects of one kind in one vhost.
+type listing struct {
+	kind    topology.Kind
+	vhost   string
+	ids     []topology.ID
+	objects []topology.Resource
+	err     error
+}
+
+// Read lists objects, all at once and with nothing but GETs. It leaves out the default exchange and its bindings.
+func (c *Client) Read(ctx context.Context, query Query) (*topology.Snapshot, error) {
+	var (
+		snapshot *topology.Snapshot
+		err      error
+	)
+	// Listings disagree while someone creates or deletes a vhost.
+	cancelled := poll(ctx, clusterLag, func() (bool, error) {
+		snapshot, err = c.readOnce(ctx, query)
+		return !errors.Is(err, errUnsettled), nil
+	})
+	return snapshot, cmp.Or(cancelled, err)
+}
+
+var errUnsettled = errors.New("the broker's list of vhosts disagrees with its listings in this one; " +
+	"a proxy in between must pass paths on as they are, %2F included")
+
+func (c *Client) readOnce(ctx context.Context, query Query) (*topology.Snapshot, error) {
+	listings := query.listings()
+	pass := &reader{Client: c}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var running sync.WaitGroup
+	for _, l := range listings {
+		running.Go(func() { l.read(ctx, pass) })
+	}
+	found, err := c.identify(ctx)
+	if err != nil {
+		return nil, err
+	}
+	running.Wait()
+
+	size := 0
+	for _, l := range listings {
+		size += len(l.ids)
+	}
+	state := make(topology.State, size)
+	for _, l := range listings {
+		if err := l.addTo(state, slices.Contains(query.Optional, l.kind)); err != nil {
+			return nil, l.wrap(err)
+		}
+	}
+	return &topology.Snapshot{Broker: found.Broker, Objects: state}, nil
+}
+
+// listings starts with the vhosts, by which the others are judged.
+func (q Query) listings() []*listing {
+	listings := []*listing{{kind: topology.KindVHost}}
+	add := func(vhost string, kinds []topology.Kind) {
+		for _, traits := range topology.Kinds() {
+			if traits.Kind != topology.KindVHost && traits.Global == (vhost == "") && slices.Contains(kinds, traits.Kind) {
+				listings = append(listings, &listing{kind: traits.Kind, vhost: vhost})
+			}
+		}
+	}
+	add("", q.Global)
+	for _, vhost := range slices.Sorted(maps.Keys(q.VHosts)) {
+		add(vhost, q.VHosts[vhost])
+	}
+	return listings
+}
+
+func (l *listing) read(ctx context.Context, pass *reader) {
+	l.objects, l.err = endpoints[l.kind].list(ctx, pass, l.vhost)
+	l.ids = make([]topology.ID, len(l.objects))
+	for i, r := range l.objects {
+		if l.ids[i] = r.ID(); l.ids[i].Name == "" || l.ids[i].VHost != l.vhost {
+			l.err = errors.New("the reply holds something that is not one of them; check --url")
+		}
+	}
+}
+
+func (l *listing) addTo(state topology.State, optional bool) error {
+	exists := l.vhost == "" || state.Has(topology.VHostID(l.vhost))
+	missing := l.vhost != "" && errors.Is(l.err, ErrNotFound)
+	switch {
+	case optional && errors.Is(l.err, ErrDenied), missing && !exists:
+		return nil
+	case missing, l.err == nil && !exists:
+		return errUnsettled
+	case l.err != nil:
+		return l.err
+	}
+	for i, id := range l.ids {
+		state[id] = l.objects[i]
+	}
+	return nil
+}
+
+func (l *listing) wrap(err error) error {
+	what := strings.NewReplacer("_", " ", "policys", "policies").Replace(string(l.kind) + "s")
+	if l.vhost != "" {
+		what += " in vhost " + topology.Quote(l.vhost)
+	}
+	return fmt.Errorf("listing %s: %w", what, err)
+}
+
+// Get returns the live object with the resource's ID, or nil if there is none.
+func (c *Client) Get(ctx context.Context, r topology.Resource) (topology.Resource, error) {
+	id, at := r.ID(), endpoints[r.ID().Kind]
+	var candidates []topology.Resource
+	err := errUnaddressable
+	if at.get != nil {
+		candidates, err = at.get(ctx, c, r)
+	}
+	if errors.Is(err, errUnaddressable) {
+		candidates, err = at.list(ctx, &reader{Client: c}, id.VHost)
+	}
+	if i := slices.IndexFunc(candidates, func(live topology.Resource) bool { return live.ID() == id }); i >= 0 {
+		return candidates[i], nil
+	}
+	return nil, ignoreNotFound(err)
+}
+
+func ignoreNotFound(err error) error {
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// fetchAll gets a list of objects.
+func fetchAll[W wire.Object](ctx context.Context, c *Client, query url.Values, path ...string) ([]topology.Resource, error) {
+	var listed []W
+	if err := c.Fetch(ctx, &listed, query, path...); err != nil {
+		return nil, err
+	}
+	resources := make([]topology.Resource, 0, len(listed))
+	for i := range listed {
+		if r := listed[i].Resource(); r != nil {
+			resources = append(resources, r)
+		}
+	}
+	return resources, nil
+}
+
+// fetchOne gets a single object.
+func fetchOne[W wire.Object](ctx context.Context, c *Client, path ...string) ([]topology.Resource, error) {
+	var object W
+	if err := c.Fetch(ctx, &object, withoutStats(), path...); err != nil {
+		return nil, err
+	}
+	if r := object.Resource(); r != nil && r.ID().Name != "" {
+		return []topology.Resource{r}, nil
+	}
+	return nil, c.notTheAPI(path[0], "an object with no name")
+}
