@@ -40,12 +40,15 @@ const (
 	CodeUnsafe Code = "unsafe"
 )
 
+// CodeOldDeadlines is a plan's warning that a lower TTL does not reach the messages that already wait.
+const CodeOldDeadlines Code = "old-deadlines"
+
 // IsHazard reports whether the code blocks a change, as opposed to faulting the spec or the connection.
 func (c Code) IsHazard() bool { return c == CodeUnsafe || slices.Contains(Hazards(), c) }
 
 // Allowable reports whether a consent can accept a finding with this code.
 func (c Code) Allowable() bool {
-	return c != CodeInvalid && c != CodeMissing && c != CodeAccess && c != CodeUnsafe
+	return c != CodeInvalid && c != CodeMissing && c != CodeAccess && c != CodeUnsafe && c != CodeOldDeadlines
 }
 
 // Severity says whether a finding stops the run.

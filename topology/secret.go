@@ -9,8 +9,8 @@ import (
 const Hidden = "(hidden)"
 
 var (
-	// People leave "@", "/" and spaces unescaped in passwords, so this reaches to the last "@" before a quote.
-	uriCredentials = regexp.MustCompile(`([A-Za-z][A-Za-z0-9+.-]*://)[^"\n]*@`)
+	// People leave "@", "/" and spaces unescaped in passwords, so this reaches to the last "@" of the line.
+	uriCredentials = regexp.MustCompile(`([A-Za-z][A-Za-z0-9+.-]*://).*@`)
 	uriQuerySecret = regexp.MustCompile(`(?i)([?&][\w.-]*(?:password|secret|token)[\w.-]*=)[^&\s"]*`)
 	secretKey      = regexp.MustCompile(`(?i)passw(or)?d|passphrase|secret|token|credential|(private|api|access)[-_]?key`)
 )

@@ -76,6 +76,14 @@ func ParseSize(text string) (int64, error) {
 	return size, nil
 }
 
+// ParseMaxAge reads a stream's retention time in RabbitMQ's own spelling, such as 7D.
+func ParseMaxAge(text string) (time.Duration, bool) {
+	const day = 86_400_000
+	scales := []scale{{"Y", 365 * day}, {"M", 30 * day}, {"D", day}, {"h", 3_600_000}, {"m", 60_000}, {"s", 1000}}
+	ms, ok := parseQuantity(text, scales, func(a, b string) bool { return a == b })
+	return time.Duration(min(ms, maxDuration.Milliseconds())) * time.Millisecond, ok
+}
+
 // parseQuantity sums terms such as "1h" and "30m", largest unit first, into a whole number of the smallest unit.
 func parseQuantity(text string, scales []scale, sameSuffix func(typed, known string) bool) (int64, bool) {
 	text = strings.TrimSpace(text)
