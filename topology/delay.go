@@ -1,8 +1,11 @@
 package topology
 
 import (
+	"errors"
+	"fmt"
 	"math/bits"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -10,6 +13,9 @@ import (
 
 // TierHeader is the header in which a publisher names the tier of a delay.
 const TierHeader = "delay"
+
+// TierName is the value of [TierHeader] that picks the tier with this waiting time, however the spec spells it.
+func TierName(wait time.Duration) string { return inOneUnit(wait) }
 
 // LadderHeader is the header that sends a message through one level of a ladder.
 func LadderHeader(level int) string { return "delay-" + strconv.Itoa(level) }
@@ -55,7 +61,61 @@ func (d Delay) Levels() int {
 	if len(d.After) > 0 || d.Resolution <= 0 || d.UpTo <= 0 {
 		return 0
 	}
-	return bits.Len64(uint64((d.UpTo + d.Resolution - 1) / d.Resolution)) //nolint:gosec // positive, checked above
+	return bits.Len64(d.steps(d.UpTo))
+}
+
+// steps rounds up, so that no message is early.
+func (d Delay) steps(wait time.Duration) uint64 {
+	if wait <= 0 {
+		return 0
+	}
+	return uint64((wait-1)/d.Resolution) + 1
+}
+
+// Headers returns the headers that make the delay hold a message for the given time. A ladder rounds it up to its
+// resolution, and takes a negative time for none.
+func (d Delay) Headers(wait time.Duration) (Table, error) {
+	if len(d.After) > 0 {
+		return d.tierHeaders(wait)
+	}
+	if d.Levels() == 0 {
+		return nil, errors.New("a ladder needs a longest delay and a resolution, both above zero")
+	}
+	if wait > d.UpTo {
+		return nil, fmt.Errorf("%s is beyond the ladder, which goes up to %s", FormatDuration(wait), FormatDuration(d.UpTo))
+	}
+	headers := Table{}
+	for level := range d.Levels() {
+		if d.steps(wait)>>level&1 == 1 {
+			headers[LadderHeader(level)] = Bool(true)
+		}
+	}
+	return headers, nil
+}
+
+func (d Delay) tierHeaders(wait time.Duration) (Table, error) {
+	switch {
+	case !slices.ContainsFunc(d.After, func(t Tier) bool { return t.Duration == wait }):
+		return nil, fmt.Errorf("there is no tier of %s, only %s", FormatDuration(wait), d.Times())
+	case len(d.After) == 1:
+		return Table{}, nil
+	default:
+		return Table{TierHeader: String(TierName(wait))}, nil
+	}
+}
+
+// Times says how long the delay holds a message: "30m", "10s, 1m, 5m" or "up to 1d in steps of 1s".
+func (d Delay) Times() string {
+	if len(d.After) == 0 {
+		return fmt.Sprintf("up to %s in steps of %s", FormatDuration(d.UpTo), FormatDuration(d.Resolution))
+	}
+	var times []string
+	for _, tier := range d.After {
+		if text := FormatDuration(tier.Duration); !slices.Contains(times, text) {
+			times = append(times, text)
+		}
+	}
+	return strings.Join(times, ", ")
 }
 
 // Parts returns the exchanges, queues and bindings that make up the delay.
@@ -67,7 +127,7 @@ func (d Delay) Parts() []Resource {
 	case 0:
 		first = b.ladder()
 	case 1:
-		first = b.tier(d.After[0].Duration)
+		first = b.tier(d.After[0].Duration, "out")
 	default:
 		first = b.tiers()
 	}
@@ -110,32 +170,32 @@ func (b delayBuilder) queue(suffix string, ttl time.Duration, exchange string, k
 	return q.ID()
 }
 
-// tier adds a queue that releases to the target after ttl.
-func (b delayBuilder) tier(ttl time.Duration) ID {
+// tier adds a queue that releases to the target after ttl. To reach a queue, it adds an exchange with the suffix via.
+func (b delayBuilder) tier(ttl time.Duration, via string) ID {
 	exchange, key := b.To.Exchange, b.To.RoutingKey
 	switch {
 	case b.To.Queue != "" && b.To.External:
 		exchange, key = "", &b.To.Queue
 	case b.To.Queue != "": // the default exchange would overwrite the routing key
-		exchange = b.out(QueueID(b.VHost, b.To.Queue))
+		exchange = b.forward(via, QueueID(b.VHost, b.To.Queue)).Name
 	}
 	return b.queue(inOneUnit(ttl), ttl, exchange, key)
 }
 
-func (b delayBuilder) out(destination ID) string {
-	out := b.exchange("out", Fanout, "")
-	b.bind(out.Name, destination, nil)
-	return out.Name
+// forward adds an exchange that passes everything to the destination.
+func (b delayBuilder) forward(suffix string, destination ID) ID {
+	exchange := b.exchange(suffix, Fanout, "")
+	b.bind(exchange.Name, destination, nil)
+	return exchange
 }
 
 func (b delayBuilder) tiers() ID {
-	fallback := b.exchange("default", Fanout, "")
-	b.bind(fallback.Name, b.tier(b.After[0].Duration), nil)
+	fallback := b.forward("default", b.tier(b.After[0].Duration, "out"))
 	chooser := b.exchange("tiers", Headers, fallback.Name)
 	for _, tier := range b.After {
-		for _, spelling := range []string{inOneUnit(tier.Duration), tier.Spelling} {
+		for _, spelling := range []string{TierName(tier.Duration), tier.Spelling} {
 			if spelling != "" {
-				b.bind(chooser.Name, b.tier(tier.Duration), Table{TierHeader: String(spelling)})
+				b.bind(chooser.Name, b.tier(tier.Duration, "out"), Table{TierHeader: String(spelling)})
 			}
 		}
 	}
@@ -147,15 +207,13 @@ func (b delayBuilder) ladder() ID {
 	switch {
 	case b.To.External || b.To.RoutingKey != nil || b.To.Queue == "" && b.To.Exchange == "":
 		// Only dead-lettering can set a key or do without a binding, so every message leaves through a queue with no wait.
-		exit := b.Delay
-		exit.To.External = exit.To.External || exit.To.Queue != ""
-		below = delayBuilder{Delay: exit, parts: b.parts}.tier(0)
+		below = b.tier(0, "exit")
 	case b.To.Queue != "":
 		below = QueueID(b.VHost, b.To.Queue)
 	default:
 		below = ExchangeID(b.VHost, b.To.Exchange)
 	}
-	below = ExchangeID(b.VHost, b.out(below))
+	below = b.forward("out", below)
 	for level := range b.Levels() {
 		suffix := strconv.Itoa(1<<level) + "x" + inOneUnit(b.Resolution)
 		queue := b.queue(suffix, b.Resolution<<level, below.Name, nil)
@@ -180,7 +238,7 @@ func DelayOf(r Resource) (name string, ok bool) {
 	name, suffix := id.Name[:dot], id.Name[dot+1:]
 	switch r := r.(type) {
 	case Exchange:
-		return name, r.Internal && (suffix == "out" || suffix == "default" || suffix == "tiers" || delayPartSuffix.MatchString(suffix))
+		return name, r.Internal && (slices.Contains([]string{"out", "exit", "default", "tiers"}, suffix) || delayPartSuffix.MatchString(suffix))
 	case Queue:
 		ttl, hasTTL := r.Arguments.Int(ArgMessageTTL)
 		if !hasTTL || r.Arguments[ArgDeadLetterExchange] == nil {

@@ -100,6 +100,8 @@ type links struct {
 	shovels     []*Shovel
 	shovelsFrom map[topology.ID][]*Shovel
 	shovelsInto map[topology.ID][]*Shovel
+	// readsDeaths says that some binding may route on the headers that dead-lettering adds.
+	readsDeaths bool
 }
 
 func (m *Model) linked() *links {
@@ -113,6 +115,8 @@ func (m *Model) linked() *links {
 	for _, b := range topology.All[topology.Binding](m.state) {
 		l.into[b.To()] = append(l.into[b.To()], b)
 		l.from[b.From()] = append(l.from[b.From()], b)
+		mode, _ := b.Arguments.Text("x-match")
+		l.readsDeaths = l.readsDeaths || strings.HasSuffix(mode, "-with-x")
 	}
 	for _, p := range topology.All[topology.Parameter](m.state) {
 		if p.Component != topology.ComponentShovel {
