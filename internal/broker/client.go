@@ -12,8 +12,10 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"time"
+	"unicode"
 )
 
 // Client is a connection to one broker. It is safe for concurrent use.
@@ -42,6 +44,11 @@ func New(config Config) (*Client, error) {
 		parallel: cmp.Or(config.Parallel, DefaultParallel),
 		timeout:  cmp.Or(config.Timeout, DefaultTimeout),
 		locks:    map[string]*lock{},
+	}
+	for name, values := range config.Headers {
+		if name == "" || strings.ContainsAny(name, " :") || strings.ContainsFunc(name+strings.Join(values, ""), unicode.IsControl) {
+			return nil, errors.New("an extra header has a malformed name, or a line break in its value")
+		}
 	}
 	address, err := parseURL(cmp.Or(config.URL, DefaultURL), "the management API's URL (--url)", "http")
 	if err != nil {

@@ -61,7 +61,7 @@ func (c *Client) connect(ctx context.Context, vhost string) (*amqp.Connection, e
 		hangUp(conn)
 		return nil, err
 	}
-	if c.login.issuer != nil && address.User == nil {
+	if _, own := address.User.Password(); c.login.issuer != nil && !own {
 		go c.renewToken(conn, secret)
 	}
 	return conn, nil
@@ -108,7 +108,7 @@ func (c *Client) amqpLogin(own *url.Userinfo, secret string) amqp.Authentication
 func noConnection(address *url.URL, vhost string, err error) *NoLockError {
 	where := address.Scheme + "://" + address.Host
 	switch {
-	case errors.Is(err, amqp.ErrVhost):
+	case errors.Is(err, amqp.ErrVhost), hasCode(err, amqp.NotAllowed, amqp.InternalError):
 		return &NoLockError{reason: fmt.Sprintf("%s refused a connection to vhost %s; the account needs a permission there and "+
 			"room under max-connections, and --amqp-url must be the same broker as --url", where, topology.Quote(vhost))}
 	case errors.Is(err, amqp.ErrCredentials), errors.Is(err, amqp.ErrSASL):

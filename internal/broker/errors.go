@@ -91,7 +91,7 @@ func transientStatus(status int) bool {
 func (t *transport) judge(method string, response *http.Response, body []byte) *failure {
 	status := response.StatusCode
 	if status == http.StatusOK && method == http.MethodGet && len(body) > 0 && (body[0] == '[' || body[0] == '{') {
-		if last := body[len(body)-1]; last != ']' && last != '}' {
+		if ends := string(body[0]) + string(body[len(body)-1]); ends != "[]" && ends != "{}" {
 			return &failure{text: "the reply from " + t.root + " was cut short", transient: true}
 		}
 		return nil
@@ -130,6 +130,9 @@ func (t *transport) refused(status int, reason string) *failure {
 		return t.login.refused(reason)
 	case status == http.StatusNotFound:
 		return &failure{text: "the broker says: " + reason, cause: ErrNotFound}
+	case strings.Contains(reason, "not a valid URI"):
+		// The rest is a stack trace, with pieces of the password that nothing can tell from other text.
+		return &failure{text: "the broker refused a URI as not valid; write amqp://user:password@host:port/vhost, with the password percent-encoded"}
 	}
 	return &failure{text: "the broker refused: " + reason + advice(reason), transient: transientStatus(status)}
 }

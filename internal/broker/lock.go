@@ -156,17 +156,13 @@ func (c *Client) prove(ctx context.Context, vhost, nonce string) error {
 	return otherBroker(address, "a queue made there does not show in the API")
 }
 
-// makeRoom gives up the lock's own place under max-queues to the last queue that fits. The run may then only add and update.
-func (l *lock) makeRoom(ctx context.Context) (err error) {
+// yield deletes the lock's queue while the connection stays. The run may then only add and update.
+func (l *lock) yield(ctx context.Context) (err error) {
 	l.yielding.Do(func() {
 		l.yielded.Store(true)
-		_, err = within(ctx, l.timeout, func() (int, error) {
-			ch, err := l.conn.Channel()
-			if err != nil {
-				return 0, err
-			}
-			defer ch.Close()
-			return ch.QueueDelete(LockQueue, false, false, false)
+		err = l.do(ctx, func(ch *amqp.Channel) error {
+			_, err := ch.QueueDelete(LockQueue, false, false, false)
+			return err
 		})
 	})
 	return err
@@ -180,7 +176,7 @@ func (l *lock) lost() error {
 	return nil
 }
 
-// intact is lost for what removes things, which must not go on after makeRoom either.
+// intact is lost for what removes things, which must not go on after yield either.
 func (l *lock) intact() error {
 	if l != nil && l.yielded.Load() {
 		return fmt.Errorf("the lock of vhost %s had to make way for a queue; raise max-queues by one, and run again", topology.Quote(l.vhost))
@@ -194,12 +190,17 @@ func (c *Client) Unlock(vhost string) {
 	held := c.locks[vhost]
 	delete(c.locks, vhost)
 	c.mu.Unlock()
-	if held != nil {
-		var closing sync.WaitGroup
-		closing.Go(held.close)
-		hangUp(held.conn)
-		closing.Wait()
+	if held == nil {
+		return
 	}
+	// Closing would do it, but only some time after the broker's answer, when the next run may be asking already.
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	_ = held.yield(ctx)
+	var closing sync.WaitGroup
+	closing.Go(held.close)
+	hangUp(held.conn)
+	closing.Wait()
 }
 
 // lockOn returns nil if the client has not locked the vhost.

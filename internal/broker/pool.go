@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -57,7 +58,12 @@ func (p *pool) do(ctx context.Context, call func(*amqp.Channel) error) error {
 		}
 		_, err = within(ctx, p.timeout, func() (struct{}, error) {
 			defer p.giveBack(ch)
-			return struct{}{}, call(ch.Channel)
+			err := call(ch.Channel)
+			if _, broken := errors.AsType[*net.OpError](err); broken {
+				hangUp(ch.conn)
+				err = amqp.ErrClosed
+			}
+			return struct{}{}, err
 		})
 		if !hasCode(err, amqp.ChannelError, amqp.NotAllowed, amqp.ConnectionForced, amqp.FrameError) || attempt == maxAttempts {
 			return amqpError(err)

@@ -31,8 +31,9 @@ func putQueue(ctx context.Context, c *Client, q topology.Queue) error {
 		})
 	}
 	err := declare()
+	// The lock counts under max-queues too, and must not keep out the last queue that fits.
 	if err != nil && held != nil && strings.Contains(err.Error(), queueLimitReached) &&
-		!strings.HasPrefix(q.Name, topology.OwnPrefix) && held.makeRoom(ctx) == nil {
+		!strings.HasPrefix(q.Name, topology.OwnPrefix) && held.yield(ctx) == nil {
 		return declare()
 	}
 	return err

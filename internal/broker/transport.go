@@ -138,7 +138,6 @@ func (t *transport) attempt(ctx context.Context, method, address string, body []
 
 func (t *transport) addHeaders(request *http.Request) {
 	request.Header.Set("User-Agent", "warren")
-	request.Header.Set("Accept", "application/json")
 	if request.Method != http.MethodGet {
 		request.Header.Set("Content-Type", "application/json")
 	}
