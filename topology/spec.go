@@ -58,6 +58,8 @@ type Declaration struct {
 type FieldSource struct {
 	Name     string
 	Position Position
+	// Templates maps each secret text in the field that came from variables to a spelling with those variables in it.
+	Templates map[string]string
 }
 
 // At returns where a field was written, or else where the object was.

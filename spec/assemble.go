@@ -1,0 +1,206 @@
+package spec
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/warren/warren/topology"
+)
+
+// assembler merges documents into one spec.
+type assembler struct {
+	*Spec
+	findings topology.Findings
+	// faulty holds the objects that are declared with a mistake.
+	faulty map[topology.ID]bool
+	// firstGiven holds where each setting of a vhost, or of the whole spec, was first written.
+	firstGiven  map[[2]string]topology.Position
+	suggestions int
+}
+
+func assemble(readers []*reader, consents []topology.Consent) (*Spec, error) {
+	var documents []*document
+	objects, whole := 0, true
+	a := assembler{faulty: map[topology.ID]bool{}, firstGiven: map[[2]string]topology.Position{}}
+	for _, r := range readers {
+		documents, a.findings = append(documents, r.documents...), append(a.findings, r.findings...)
+		objects, whole = objects+r.objects, whole && !r.stopped
+	}
+	if objects > maxObjects && whole {
+		return nil, topology.Findings{invalid(topology.Position{}, tooManyObjects(), "")}
+	}
+	whole = whole && !slices.ContainsFunc(documents, func(d *document) bool { return d.faulty })
+	a.Spec = &Spec{
+		Objects: make(topology.State, objects), Declarations: make(map[topology.ID]topology.Declaration, objects),
+		Scopes: map[string]topology.Scope{},
+	}
+	for _, d := range documents {
+		a.addDocument(d)
+	}
+	if whole { // otherwise what seems to be missing may be in the part that was not read
+		a.addDelays(documents)
+		a.checkReferences(documents)
+		a.addTests(documents)
+	}
+	if len(a.Declarations) == 0 && len(a.findings) == 0 {
+		a.findings = append(a.findings, emptySpec(readers))
+	}
+	a.Judge(a.findings, consents)
+	err := slices.Compact(a.findings).Err()
+	if !whole || len(a.Declarations) == 0 {
+		return nil, err
+	}
+	a.hideFaulty()
+	return a.Spec, err
+}
+
+func emptySpec(readers []*reader) topology.Finding {
+	var at topology.Position
+	if len(readers) > 0 {
+		at = topology.Position{File: readers[0].file, Line: 1, Column: 1}
+	}
+	return invalid(at, "the spec is empty", "declare something, such as exchanges or queues")
+}
+
+// fail reports a mistake in a field of a declared object.
+func (a *assembler) fail(e *entry, field, message, fix string) {
+	a.report(e, topology.Problem{Code: topology.CodeInvalid, Field: field, Message: message, Fix: fix})
+}
+
+func (a *assembler) report(e *entry, problems ...topology.Problem) {
+	for _, p := range problems {
+		a.findings = append(a.findings, p.Finding(e.id, e.Declaration))
+	}
+}
+
+func (a *assembler) addDocument(d *document) {
+	if d.faulty {
+		return
+	}
+	settle(a, d, "", "cluster_name", &a.ClusterName, d.clusterName)
+	if d.concernsVHost() {
+		a.addVHost(d)
+		a.addScope(d)
+	}
+	for i := range d.entries {
+		a.add(&d.entries[i])
+	}
+}
+
+// settle takes a document's value of a setting that all documents of the vhost share, and reports a disagreement.
+func settle[V any](a *assembler, d *document, vhost, key string, settled *V, value V) {
+	if !hasField(&d.declaration, key) {
+		return
+	}
+	first, given := a.firstGiven[[2]string{vhost, key}]
+	switch {
+	case !given:
+		a.firstGiven[[2]string{vhost, key}], *settled = d.declaration.At(key), value
+	case !reflect.DeepEqual(*settled, value):
+		a.findings = append(a.findings, invalid(d.declaration.At(key), fmt.Sprintf("%s differs from the one at %s", key, first), "keep one"))
+	}
+}
+
+func (a *assembler) addVHost(d *document) {
+	id, name := d.vhost.ID(), d.vhost.Name
+	merged, _ := topology.Get[topology.VHost](a.Objects, id)
+	merged.Name = name
+	settle(a, d, name, "description", &merged.Description, d.vhost.Description)
+	settle(a, d, name, "tags", &merged.Tags, d.vhost.Tags)
+	settle(a, d, name, "default_queue_type", &merged.DefaultQueueType, d.vhost.DefaultQueueType)
+	settle(a, d, name, "deletion_protection", &merged.Protected, d.vhost.Protected)
+
+	e := entry{id: id, Declaration: d.declaration}
+	a.report(&e, topology.Check(d.vhost, topology.Version{})...)
+	if earlier, known := a.Declarations[id]; known {
+		if earlier.Mode != e.Mode {
+			a.fail(&e, "absent", "only one of this document and the one at "+earlier.Position.String()+" says that it is absent", "remove one")
+		}
+		earlier.Fields, earlier.Allow = append(earlier.Fields, e.Fields...), union(earlier.Allow, e.Allow)
+		e.Declaration = earlier
+	}
+	e.resource = merged
+	a.store(&e)
+}
+
+func (a *assembler) addScope(d *document) {
+	name := d.vhost.Name
+	scope := a.Scopes[name]
+	// prune: false must not be overruled from another file.
+	if pruning := len(scope.Prune) > 0; d.scope.Prune != nil {
+		settle(a, d, name, "prune", &pruning, len(d.scope.Prune) > 0)
+	}
+	scope.Prune, scope.Ignore = union(scope.Prune, d.scope.Prune), union(scope.Ignore, d.scope.Ignore)
+	scope.Kinds = union(scope.Kinds, d.scope.Kinds)
+	slices.SortFunc(scope.Kinds, func(a, b topology.Kind) int { return cmp.Compare(a.Rank(), b.Rank()) })
+	if len(scope.Prune)+len(scope.Ignore)+len(scope.Kinds) > 0 && d.declaration.Mode == topology.Managed {
+		a.Scopes[name] = scope
+	}
+}
+
+func (a *assembler) store(e *entry) {
+	switch e.Mode {
+	case topology.Managed:
+		a.Objects[e.id] = e.resource
+	case topology.Absent:
+		e.Identity = identity(e.resource)
+	}
+	a.Declarations[e.id] = e.Declaration
+}
+
+// add declares an object, or checks a repeat against the first declaration.
+func (a *assembler) add(e *entry) {
+	a.report(e, e.problems...)
+	if e.faulty {
+		a.faulty[e.id] = true
+		if b, ok := e.resource.(topology.Binding); ok {
+			a.faulty[b.From()] = true
+		}
+		return
+	}
+	earlier, repeated := a.Declarations[e.id]
+	switch {
+	case !repeated:
+		a.store(e)
+	case earlier.Mode != e.Mode || earlier.Replaces != e.Replaces || earlier.Delay != e.Delay ||
+		e.Mode == topology.Managed && !reflect.DeepEqual(a.Objects[e.id], e.resource):
+		a.fail(e, "", repeatMessage(earlier, e.Declaration), "remove one, or make them identical")
+	default:
+		earlier.Allow = union(earlier.Allow, e.Allow)
+		a.Declarations[e.id] = earlier
+	}
+}
+
+func repeatMessage(earlier, later topology.Declaration) string {
+	if delay := cmp.Or(later.Delay, earlier.Delay); delay != "" {
+		return "it is a part of the delay " + topology.Quote(delay) + ", and is also declared at " + earlier.Position.String()
+	}
+	return "it is declared differently at " + earlier.Position.String()
+}
+
+// hideFaulty makes external what a mistake leaves in doubt, so that nothing is concluded from half an object.
+func (a *assembler) hideFaulty() {
+	for id := range a.faulty {
+		if id.Kind == topology.KindQueue || id.Kind == topology.KindExchange {
+			delete(a.Objects, id)
+			a.Declarations[id] = topology.Declaration{Mode: topology.External, Position: a.Declarations[id].Position}
+		}
+	}
+}
+
+// identity strips an absent object of its settings, some of which may be secrets.
+func identity(r topology.Resource) topology.Resource {
+	switch r := r.(type) {
+	case user:
+		return user{Name: r.Name}
+	case parameter:
+		r.Value = nil
+		return r
+	case globalParameter:
+		return globalParameter{Name: r.Name}
+	default:
+		return r
+	}
+}

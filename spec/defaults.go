@@ -1,0 +1,114 @@
+package spec
+
+import (
+	"slices"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/warren/warren/topology"
+)
+
+// defaults holds the settings that a document gives to each of its queues and exchanges.
+type defaults struct {
+	queue    defaultsFor[queue]
+	exchange defaultsFor[exchange]
+	faulty   bool
+}
+
+type defaultsFor[T any] struct {
+	settings T
+	sources  map[string]topology.FieldSource
+}
+
+func defaultsField[T any](key string, m *mapping[T], at func(*defaults) *defaultsFor[T]) field[defaults] {
+	return field[defaults]{
+		key: key, doc: "Settings for each " + key + " of this document that does not give them. null on the " + key + " unsets one.",
+		schema: m.schema().orNull(true),
+		read: func(r *reader, n *yaml.Node, d *defaults) {
+			given := defaultsFor[T]{settings: m.initial, sources: map[string]topology.FieldSource{}}
+			declaration, mistakes := r.declare(n, func() { m.read(r, n, &given.settings) })
+			if blame(mistakes, "defaults."+key, topology.ID{}); len(mistakes) > 0 {
+				d.faulty = true
+				return
+			}
+			for _, source := range declaration.Fields {
+				given.sources[source.Name] = source
+			}
+			*at(d) = given
+		},
+	}
+}
+
+var defaultsMapping = &mapping[defaults]{nullable: true, fields: []field[defaults]{
+	defaultsField("queue", &mapping[queue]{initial: queue{Durable: true}, nullable: true, fields: queueSettings, finish: liftQueueType},
+		func(d *defaults) *defaultsFor[queue] { return &d.queue }),
+	defaultsField("exchange", &mapping[exchange]{initial: exchange{Durable: true}, nullable: true, fields: exchangeSettings},
+		func(d *defaults) *defaultsFor[exchange] { return &d.exchange }),
+}}
+
+// inherits reports whether the current object takes the field from the defaults, and if so notes where it is written.
+func (d *defaultsFor[T]) inherits(r *reader, field string) bool {
+	source, has := d.sources[field]
+	if !has || r.given(field) || !r.grow(len(field)+nodeBytes) {
+		return false
+	}
+	r.declaration.Fields = append(r.declaration.Fields, source)
+	return true
+}
+
+func inherit[T, V any](r *reader, d *defaultsFor[T], field string, own *V, fallback V) {
+	if d.inherits(r, field) {
+		*own = fallback
+	}
+}
+
+// inheritArguments adds the default arguments that suit the object.
+func inheritArguments[T any](r *reader, d *defaultsFor[T], own *topology.Table, fallback topology.Table, suits func(key string) bool) {
+	fields := r.declaration.Fields
+	// A mapping that is given with nothing in it, such as dead_letter: null, unsets all that it stands for.
+	emptied := func(field string) bool {
+		group, _, nested := strings.Cut(field, ".")
+		return nested && slices.ContainsFunc(fields, func(f topology.FieldSource) bool { return f.Name == group }) &&
+			!slices.ContainsFunc(fields, func(f topology.FieldSource) bool { return strings.HasPrefix(f.Name, group+".") })
+	}
+	for _, key := range fallback.Keys() {
+		if field := topology.ArgumentField(key); suits(key) && !emptied(field) && d.inherits(r, field) {
+			if *own == nil {
+				*own = make(topology.Table, len(fallback))
+			}
+			(*own)[key] = fallback[key]
+		}
+	}
+}
+
+// applyQueueDefaults passes over the defaults that the queue's type cannot take, so that one document can mix types.
+func (r *reader) applyQueueDefaults(q *queue) {
+	d := &r.doc.defaults.queue
+	inherit(r, d, "type", &q.Type, d.settings.Type)
+	// Defaults that contradict their own type are a mistake to report, not to pass over.
+	ownType := q.Type != d.settings.Type
+	if !ownType || q.Type == "" || q.Type == topology.Classic {
+		inherit(r, d, "durable", &q.Durable, d.settings.Durable)
+		inherit(r, d, "auto_delete", &q.AutoDelete, d.settings.AutoDelete)
+	}
+	// A default routing key was meant for the default exchange, and could match nothing on another.
+	ownExchange := r.given(topology.ArgumentField(topology.ArgDeadLetterExchange))
+	inheritArguments(r, d, &q.Arguments, d.settings.Arguments, func(key string) bool {
+		argument, known := topology.LookupArgument(key)
+		unsuited := known && q.Type != "" && !slices.Contains(argument.Types, q.Type)
+		return !unsuited && (key != topology.ArgDeadLetterRoutingKey || !ownExchange)
+	})
+}
+
+func (r *reader) applyExchangeDefaults(e *exchange) {
+	d := &r.doc.defaults.exchange
+	inherit(r, d, "type", &e.Type, d.settings.Type)
+	inherit(r, d, "durable", &e.Durable, d.settings.Durable)
+	inherit(r, d, "auto_delete", &e.AutoDelete, d.settings.AutoDelete)
+	inherit(r, d, "internal", &e.Internal, d.settings.Internal)
+	alternate, _ := d.settings.Arguments.Text(topology.ArgAlternateExchange)
+	inheritArguments(r, d, &e.Arguments, d.settings.Arguments, func(key string) bool {
+		return key != topology.ArgAlternateExchange || alternate != e.Name
+	})
+}

@@ -1,0 +1,233 @@
+package spec
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/warren/warren/topology"
+)
+
+// codec reads, writes and describes one type of value.
+type codec[V any] struct {
+	schema schema
+	read   func(*reader, *yaml.Node) V
+	write  func(*writer, V) *item
+}
+
+// need says when a field must be given.
+type need int
+
+const (
+	optional need = iota
+	// required fields may be left out of an object that is absent or external.
+	required
+	// identifying fields say which object is meant.
+	identifying
+)
+
+// field is one key of a mapping that stands for a T.
+type field[T any] struct {
+	key    string
+	doc    string
+	need   need
+	schema schema
+	read   func(*reader, *yaml.Node, *T)
+	// write returns nil to leave the key out. A field without it is only another way to say something.
+	write func(w *writer, t, initial *T) *item
+	// always says that the field is written even if it has its initial value.
+	always bool
+	// ofDeclaration says that the field is not a setting, and so applies to absent and external objects too.
+	ofDeclaration bool
+}
+
+// bind makes a field of the value that at points to. It is left out when it has its initial value.
+func bind[T, V any](key, doc string, c codec[V], at func(*T) *V) field[T] {
+	return field[T]{
+		key: key, doc: doc, schema: c.schema,
+		read: func(r *reader, n *yaml.Node, t *T) { *at(t) = c.read(r, n) },
+		write: func(w *writer, t, initial *T) *item {
+			if initial != nil && reflect.DeepEqual(at(t), at(initial)) {
+				return nil
+			}
+			return c.write(w, *at(t))
+		},
+	}
+}
+
+func (f field[T]) identifies() field[T] { f.need, f.always = identifying, true; return f }
+func (f field[T]) required() field[T]   { f.need, f.always = required, true; return f }
+func (f field[T]) spelledOut() field[T] { f.always = true; return f }
+
+// mapping describes a YAML mapping that stands for a T. Its fields are read and written in their order here.
+type mapping[T any] struct {
+	fields []field[T]
+	// initial holds the values of the fields that are left out.
+	initial T
+	// nullable says that null in an optional field means "not set", whatever the defaults say.
+	nullable bool
+	// oneLine says that the mapping is written between braces if it is short.
+	oneLine bool
+	// rest, if set, handles the keys that are not among the fields.
+	rest *rest[T]
+	// finish checks the fields against each other.
+	finish func(*reader, *yaml.Node, *T)
+}
+
+// rest is the open part of a mapping.
+type rest[T any] struct {
+	// read reports whether it takes the key.
+	read     func(r *reader, key, value *yaml.Node, t *T) bool
+	write    func(w *writer, t *T, out *item)
+	describe func(*schema)
+}
+
+// maxFields is room for the largest mapping, so that sorting a mapping's keys allocates nothing.
+const maxFields = 32
+
+func (m *mapping[T]) read(r *reader, n *yaml.Node, t *T) {
+	pairs, ok := r.pairs(n)
+	if !ok {
+		return
+	}
+	outer, errors := r.path, len(r.findings)
+	var keys, values [maxFields]*yaml.Node
+	for key, value := range eachPair(pairs) {
+		if i := m.index(key.Value); i >= 0 {
+			keys[i], values[i] = key, value
+		} else if m.rest == nil || !m.rest.read(r, key, value, t) {
+			m.unknownKey(r, key, value)
+		}
+	}
+	misspelt := len(r.findings) > errors
+	for i := range m.fields {
+		if f := &m.fields[i]; keys[i] != nil {
+			r.path = subfield(outer, f.key)
+			r.note(r.path, keys[i])
+			if !m.nullable || f.need != optional || !isNull(values[i]) || isBlank(values[i]) {
+				f.read(r, values[i], t)
+			}
+		}
+	}
+	r.path = outer
+	for i := range m.fields {
+		f := &m.fields[i]
+		if keys[i] == nil && !misspelt && (f.need == identifying || f.need == required && r.declaration.Mode == topology.Managed) {
+			r.fail(n, f.key+" is missing", "")
+		}
+	}
+	if m.finish != nil && len(r.findings) == errors {
+		m.finish(r, n, t)
+	}
+}
+
+func subfield(outer, key string) string {
+	if outer == "" {
+		return key
+	}
+	return outer + "." + key
+}
+
+func (m *mapping[T]) index(key string) int {
+	for i := range m.fields {
+		if m.fields[i].key == key {
+			return i
+		}
+	}
+	return -1
+}
+
+// unknownKey takes care not to show what may be a password that YAML has misread as a key.
+func (m *mapping[T]) unknownKey(r *reader, key, value *yaml.Node) {
+	keys := make([]string, len(m.fields))
+	for i := range m.fields {
+		keys[i] = m.fields[i].key
+	}
+	name, _, unspaced := strings.Cut(key.Value, ":")
+	fix := suggestKey(name, keys)
+	switch {
+	case unspaced && slices.Contains(keys, name):
+		r.fail(key, name+": has no space after it", "add one")
+	case isBlank(value) && fix == "":
+		r.fail(key, "unknown key with no value", "between { }, quote a value that has a comma in it")
+	case fix == "":
+		r.fail(key, "unknown key "+r.shown(name), "the keys here are "+strings.Join(keys, ", "))
+	default:
+		r.fail(key, "unknown key "+r.shown(name), fix)
+	}
+}
+
+// synonyms maps what other tools call a field to what it may be here.
+var synonyms = map[string][]string{
+	"source": {"exchange"}, "from": {"exchange"}, "destination": {"queue"}, "to": {"queue"}, "kind": {"type"},
+	"ttl": {"message_ttl", "after"}, "delay": {"after"}, "args": {"arguments"}, "key": {"routing_key"},
+	"binding_key": {"routing_key"}, "dlx": {"dead_letter"}, "dead_letter_exchange": {"dead_letter"},
+	"dead_letter_routing_key": {"dead_letter"}, "queue_type": {"type"}, "virtual_host": {"vhost"}, "vhosts": {"vhost"},
+	"username": {"name", "user"}, "name": {"user"}, "user": {"name"}, "upstreams": {"federation_upstreams"},
+}
+
+func suggestKey(typed string, keys []string) string {
+	if fix := retypeFix(typed); fix != "" {
+		return fix
+	}
+	for _, key := range synonyms[strings.ReplaceAll(strings.TrimPrefix(typed, "x-"), "-", "_")] {
+		if slices.Contains(keys, key) {
+			return "did you mean " + key + "?"
+		}
+	}
+	if typed == "vhost" && !slices.Contains(keys, "vhost") {
+		return `vhost goes at the top of a document; start another with "---"`
+	}
+	if fix := topology.DidYouMean(typed, slices.Values(keys)); fix != "" || !strings.HasPrefix(typed, "x-") || !slices.Contains(keys, "arguments") {
+		return fix
+	}
+	return "put it under arguments"
+}
+
+func retypeFix(text string) string {
+	if odd := lookalike(text); odd != "" {
+		return "it has " + odd + ": retype it"
+	}
+	return ""
+}
+
+func (m *mapping[T]) write(w *writer, t *T) *item {
+	out := &item{kind: yaml.MappingNode, oneLine: m.oneLine}
+	managed := w.entry.Mode == topology.Managed
+	for i := range m.fields {
+		f, initial := &m.fields[i], &m.initial
+		if f.always {
+			initial = nil
+		}
+		if f.write != nil && (managed || f.need == identifying || f.ofDeclaration) {
+			w.key = f.key
+			out.set(f.key, f.write(w, t, initial))
+		}
+	}
+	if m.rest != nil && m.rest.write != nil && managed {
+		m.rest.write(w, t, out)
+	}
+	return out
+}
+
+// codec is for a mapping that is the value of a field.
+func (m *mapping[T]) codec() codec[T] {
+	return codec[T]{
+		schema: m.schema(),
+		read: func(r *reader, n *yaml.Node) T {
+			t := m.initial
+			m.read(r, n, &t)
+			return t
+		},
+		write: func(w *writer, t T) *item { return m.write(w, &t) },
+	}
+}
+
+// inPlace is for a mapping that fills in more of the T that it is a field of.
+func (m *mapping[T]) inPlace(key, doc string) field[T] {
+	return field[T]{key: key, doc: doc, schema: m.schema(), read: m.read, write: func(w *writer, t, _ *T) *item {
+		return m.write(w, t).orNil()
+	}}
+}

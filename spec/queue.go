@@ -1,0 +1,156 @@
+package spec
+
+import (
+	"slices"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/warren/warren/topology"
+)
+
+type queue = topology.Queue
+
+var queueArguments = openTable{
+	known: knownIn(topology.KindQueue), fieldName: topology.ArgumentField, nullable: true,
+	typed: func(key string) bool {
+		argument, _ := topology.LookupArgument(key)
+		return argument.Field != ""
+	},
+}
+
+// argumentField makes the typed field of a queue argument, for any T that has queue arguments.
+func argumentField[T any](argument, doc string, at func(*T) *topology.Table) field[T] {
+	key := strings.TrimPrefix(topology.ArgumentField(argument), "dead_letter.")
+	return entryField(key, doc+" The argument "+argument+".", queueArguments, argument, at)
+}
+
+func queueArgument(argument, doc string) field[queue] {
+	return argumentField(argument, doc, func(q *queue) *topology.Table { return &q.Arguments })
+}
+
+// queueSettings are the fields that defaults can give.
+var queueSettings = []field[queue]{
+	bind("type", "Left out, a queue keeps the type it has, and a new one gets the vhost's default.", queueType,
+		func(q *queue) *topology.QueueType { return &q.Type }),
+	bind("durable", "Whether it survives a restart of the broker. Default: true.", boolean, func(q *queue) *bool { return &q.Durable }),
+	bind("auto_delete", "Whether it is deleted when its last consumer leaves.", boolean, func(q *queue) *bool { return &q.AutoDelete }),
+	queueArgument(topology.ArgMessageTTL, "How long a message may wait, such as 30m."),
+	queueArgument(topology.ArgExpires, "How long the queue may go unused before it is deleted with its messages."),
+	queueArgument(topology.ArgMaxLength, "The most messages that may wait."),
+	queueArgument(topology.ArgMaxLengthBytes, "The most bytes that may wait, such as 64MiB."),
+	queueArgument(topology.ArgOverflow, "What a full queue does."),
+	queueArgument(topology.ArgMaxPriority, "The highest message priority of a classic queue."),
+	queueArgument(topology.ArgDeliveryLimit, "How often a quorum queue redelivers a message before it dead-letters it."),
+	queueArgument(topology.ArgSingleActiveConsumer, "Whether only one consumer at a time gets messages."),
+	queueArgument(topology.ArgMaxAge, "How long a stream keeps messages, such as 7d."),
+	deadLetterMapping.inPlace("dead_letter", "Where expired, rejected and overflowing messages go."),
+	tableField("arguments", "Raw arguments, under RabbitMQ's names.", queueArguments, func(q *queue) *topology.Table { return &q.Arguments }),
+}
+
+var deadLetterMapping = &mapping[queue]{
+	nullable: true, oneLine: true,
+	fields: []field[queue]{
+		unlessToQueue(queueArgument(topology.ArgDeadLetterExchange, `The exchange; "" is the default exchange.`)),
+		unlessToQueue(queueArgument(topology.ArgDeadLetterRoutingKey, "Replaces the message's own routing key.")),
+		{
+			key: "queue", doc: "Short for the default exchange, with this queue's name as the routing key.", schema: text.schema,
+			read: readDeadLetterQueue,
+			write: func(w *writer, q, _ *queue) *item {
+				if name, ok := deadLetterQueue(q); ok {
+					return text.write(w, name)
+				}
+				return nil
+			},
+		},
+		queueArgument(topology.ArgDeadLetterStrategy, "at-least-once makes a quorum queue keep a message until it has arrived."),
+	},
+}
+
+func deadLetterQueue(q *queue) (string, bool) {
+	exchange, set := q.Arguments.Text(topology.ArgDeadLetterExchange)
+	key, _ := q.Arguments.Text(topology.ArgDeadLetterRoutingKey)
+	return key, set && exchange == "" && key != ""
+}
+
+func unlessToQueue(f field[queue]) field[queue] {
+	write := f.write
+	f.write = func(w *writer, q, initial *queue) *item {
+		if _, ok := deadLetterQueue(q); ok {
+			return nil
+		}
+		return write(w, q, initial)
+	}
+	return f
+}
+
+func readDeadLetterQueue(r *reader, n *yaml.Node, q *queue) {
+	exchange, key := topology.ArgumentField(topology.ArgDeadLetterExchange), topology.ArgumentField(topology.ArgDeadLetterRoutingKey)
+	if r.given(exchange) || r.given(key) {
+		r.fail(n, "it cannot go with exchange or routing_key", "give either queue, or exchange and routing_key")
+	}
+	name := nonEmpty.read(r, n)
+	r.note(exchange, n)
+	r.note(key, n)
+	q.Arguments = q.Arguments.With(topology.Table{
+		topology.ArgDeadLetterExchange: topology.String(""), topology.ArgDeadLetterRoutingKey: topology.String(name),
+	})
+}
+
+var nonEmpty = text.then(func(r *reader, n *yaml.Node, name string) string {
+	if name == "" {
+		r.fail(n, "the value is empty", "")
+	}
+	return name
+})
+
+var queueMapping = &mapping[queue]{
+	initial: queue{Durable: true}, nullable: true,
+	fields: slices.Concat(
+		[]field[queue]{bind("name", "The queue's name.", text, func(q *queue) *string { return &q.Name }).identifies()},
+		queueSettings,
+		[]field[queue]{replacesField, externalField[queue](), absentField[queue](), allowField[queue]()},
+	),
+	finish: func(r *reader, n *yaml.Node, q *queue) {
+		switch r.declaration.Mode {
+		case topology.Managed:
+			liftQueueType(r, n, q)
+			r.applyQueueDefaults(q)
+		case topology.External:
+			r.refuseSettings()
+		}
+	},
+}
+
+var replacesField = field[queue]{
+	key: "replaces", schema: text.schema,
+	doc:  "An old queue whose routes this one takes over. It is deleted once it is empty and unused.",
+	read: func(r *reader, n *yaml.Node, _ *queue) { r.declaration.Replaces = nonEmpty.read(r, n) },
+	write: func(w *writer, _, _ *queue) *item {
+		if w.entry.Replaces == "" {
+			return nil
+		}
+		return text.write(w, w.entry.Replaces)
+	},
+}
+
+// liftQueueType moves x-queue-type out of the arguments.
+func liftQueueType(r *reader, _ *yaml.Node, q *queue) {
+	value, given := q.Arguments[topology.ArgQueueType]
+	if !given {
+		return
+	}
+	field := topology.ArgumentField(topology.ArgQueueType)
+	name, _ := value.(topology.String)
+	if name == "" || q.Type != "" && q.Type != topology.QueueType(name) {
+		r.failField(field, "type and x-queue-type disagree", "remove one")
+	}
+	r.declaration.Fields = append(r.declaration.Fields, topology.FieldSource{Name: "type", Position: r.declaration.At(field)})
+	q.Type = topology.QueueType(name)
+	if delete(q.Arguments, topology.ArgQueueType); len(q.Arguments) == 0 {
+		q.Arguments = nil
+	}
+}
+
+var queuesSection = section("queues", "Classic queues, quorum queues and streams.", topology.KindQueue, queueMapping,
+	func(q *queue, vhost string) { q.VHost = vhost })

@@ -1,0 +1,214 @@
+package spec
+
+import (
+	"slices"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/warren/warren/internal/lint"
+	"github.com/warren/warren/topology"
+)
+
+// entry is one object as one place in a spec declares it.
+type entry struct {
+	id       topology.ID
+	resource topology.Resource
+	topology.Declaration
+	// faulty says that there was a mistake in the entry, so that only its name can be relied on.
+	faulty   bool
+	problems []topology.Problem
+}
+
+// shorthand is a resource that stands for several.
+type shorthand interface {
+	parts() []topology.Resource
+}
+
+// section makes the field of a document that lists the objects of one kind. place puts a new object in its vhost.
+func section[T topology.Resource](key, doc string, kind topology.Kind, m *mapping[T], place func(*T, string)) field[document] {
+	return field[document]{
+		key: key, doc: doc, schema: listSchema(m.schema()),
+		read: func(r *reader, n *yaml.Node, d *document) {
+			d.claim(kind)
+			for _, node := range r.items(n) {
+				t := m.initial
+				if place != nil {
+					place(&t, d.vhost.Name)
+				}
+				r.readEntry(node, func() topology.Resource {
+					m.read(r, node, &t)
+					return t
+				})
+			}
+		},
+		write: func(w *writer, d, _ *document) *item {
+			return writeSection(w, d, kind, &item{kind: yaml.SequenceNode}, func(out *item, e *entry) {
+				t, _ := e.resource.(T)
+				out.items = append(out.items, m.write(w, &t))
+			})
+		},
+	}
+}
+
+// writeSection adds the document's entries of one kind to out. An empty section is kept if it says what to prune.
+func writeSection(w *writer, d *document, kind topology.Kind, out *item, add func(*item, *entry)) *item {
+	outer := w.entry
+	for _, e := range d.byKind[kind] {
+		w.entry = e
+		add(out, e)
+	}
+	w.entry = outer
+	if slices.Contains(d.scope.Kinds, kind) {
+		return out
+	}
+	return out.orNil()
+}
+
+// declare runs read for a new object, and returns what the object's fields said about it.
+func (r *reader) declare(n *yaml.Node, read func()) (declaration topology.Declaration, mistakes topology.Findings) {
+	outer, path, errors := r.declaration, r.path, len(r.findings)
+	declaration.Position = r.position(n)
+	declaration.Fields = make([]topology.FieldSource, 0, len(resolve(n).Content)/2)
+	r.declaration, r.path = &declaration, ""
+	read()
+	r.declaration, r.path = outer, path
+	return declaration, r.findings[errors:]
+}
+
+// blame names the object in the findings about it.
+func blame(mistakes topology.Findings, subject string, id topology.ID) {
+	for i := range mistakes {
+		mistakes[i].Object, mistakes[i].Message = id, subject+": "+mistakes[i].Message
+	}
+}
+
+func (r *reader) readEntry(n *yaml.Node, read func() topology.Resource) {
+	if r.stopped {
+		return
+	}
+	var resource topology.Resource
+	declaration, mistakes := r.declare(n, func() { resource = read() })
+	e := entry{Declaration: declaration, faulty: len(mistakes) > 0}
+	if id := resource.ID(); e.faulty && id.Kind == topology.KindBinding {
+		blame(mistakes, "binding", topology.ID{}) // its name would show the mistake, and perhaps a secret
+	} else if e.faulty && id.Name != "" {
+		blame(mistakes, id.String(), id)
+	}
+	parts := []topology.Resource{resource}
+	if s, ok := resource.(shorthand); ok {
+		parts = s.parts()
+	}
+	for _, part := range parts {
+		e.id, e.resource = part.ID(), part
+		r.add(e)
+	}
+}
+
+func (r *reader) add(e entry) {
+	if r.objects++; r.objects > maxObjects {
+		r.stop(tooManyObjects())
+	}
+	if !r.grow(len(e.id.Name) + len(e.id.Detail)) {
+		return
+	}
+	if !e.faulty && e.Mode == topology.Managed {
+		e.problems = topology.Check(e.resource, topology.Version{})
+	}
+	r.doc.entries = append(r.doc.entries, e)
+}
+
+// modeField makes the field that marks an object as absent or external.
+func modeField[T any](key, doc string, mode topology.Mode) field[T] {
+	return field[T]{
+		key: key, doc: doc, schema: boolean.schema, ofDeclaration: true,
+		read: func(r *reader, n *yaml.Node, _ *T) {
+			if !boolean.read(r, n) {
+				return
+			}
+			if r.declaration.Mode != topology.Managed {
+				r.fail(n, "an object cannot be both external and absent", "remove one")
+			}
+			r.declaration.Mode = mode
+		},
+		write: func(w *writer, _, _ *T) *item {
+			if w.entry.Mode != mode {
+				return nil
+			}
+			return bare("true")
+		},
+	}
+}
+
+func absentField[T any]() field[T] {
+	return modeField[T]("absent", "Delete it, with or without prune.", topology.Absent)
+}
+
+func externalField[T any]() field[T] {
+	return modeField[T]("external", "It is someone else's: it must exist, and is never changed.", topology.External)
+}
+
+// refuseSettings reports the settings of an external object, which would have no effect. Its type may stay as a remark.
+func (r *reader) refuseSettings() {
+	for _, f := range r.declaration.Fields {
+		if !slices.Contains([]string{"name", "type", "external", "absent", "allow"}, f.Name) {
+			r.report(f.Position, topology.Quote(f.Name)+" has no effect, since an external object is never changed", "remove it, or remove external")
+			return
+		}
+	}
+}
+
+// Codes lists the codes that "allow" takes.
+func Codes() []topology.Code {
+	codes := slices.Concat(topology.Hazards(), lint.Codes(), []topology.Code{topology.CodeSuspect})
+	return slices.Compact(slices.Sorted(slices.Values(codes)))
+}
+
+var allowed = list(code())
+
+func code() codec[topology.Code] {
+	c := enum(Codes()...)
+	c.read = func(r *reader, n *yaml.Node) topology.Code {
+		typed, ok := r.text(n)
+		names := c.schema.AnyOf[0].Enum
+		word, known := findWord(typed, names)
+		switch fix := topology.DidYouMean(typed, slices.Values(names)); {
+		case !ok || known:
+		case !topology.Code(typed).Allowable():
+			r.fail(n, "a finding with the code "+typed+" cannot be allowed", "mend what it reports")
+		case fix == "":
+			r.fail(n, "unknown code "+r.shown(typed), "write the code that the finding shows, such as replace, with no :NAME after it")
+		default:
+			r.fail(n, "unknown code "+r.shown(typed), fix)
+		}
+		return topology.Code(word)
+	}
+	return c
+}
+
+func allowField[T any]() field[T] {
+	return field[T]{
+		key: "allow", doc: "The codes of the findings about this object to accept.", schema: allowed.schema, ofDeclaration: true,
+		read: func(r *reader, n *yaml.Node, _ *T) { r.declaration.Allow = union(nil, allowed.read(r, n)) },
+		write: func(w *writer, _, _ *T) *item {
+			if len(w.entry.Allow) == 0 {
+				return nil
+			}
+			out := allowed.write(w, w.entry.Allow)
+			out.comment = w.Comments[w.entry.id]
+			return out
+		},
+	}
+}
+
+// union returns a with the entries of b that it lacks.
+func union[T comparable](a, b []T) []T {
+	if len(b) == 0 {
+		return a
+	}
+	seen := make(map[T]bool, len(a)+len(b))
+	return slices.DeleteFunc(slices.Concat(a, b), func(v T) bool {
+		repeated := seen[v]
+		seen[v] = true
+		return repeated
+	})
+}

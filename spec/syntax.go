@@ -1,0 +1,221 @@
+package spec
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"gopkg.in/yaml.v3"
+
+	"github.com/warren/warren/topology"
+)
+
+// readFile calls visit with the root of each document that has one.
+func (r *reader) readFile(src source, visit func(root *yaml.Node)) {
+	data, err := src.read()
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	if len(data) > maxFileBytes {
+		err = fmt.Errorf("the file is larger than %d MiB; split it", maxFileBytes>>20)
+	}
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	if err != nil {
+		r.stop(err.Error())
+		return
+	}
+	r.anchors = map[*yaml.Node]extent{}
+	r.decode(data, func(root *yaml.Node) {
+		if _, ok := r.measure(root, 0); !ok {
+			r.stopped = true
+		} else if !isBlank(root) {
+			visit(root)
+		}
+	})
+}
+
+// decode parses the documents one by one. After a syntax error that quotes would mend, it mends it and goes on, so
+// that one run shows the other mistakes too. The parsing that this repeats is bounded by the largest file.
+func (r *reader) decode(data []byte, visit func(root *yaml.Node)) {
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	visited, reparsed := 0, 0
+	for index := 0; !r.stopped; index++ {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return
+		case err != nil:
+			mended := r.syntaxError(data, decoder, err)
+			if reparsed += max(len(data), maxFileBytes/100); mended == nil || reparsed > maxFileBytes/2 {
+				r.stopped = true
+			}
+			data, decoder, index = mended, yaml.NewDecoder(bytes.NewReader(mended)), -1
+		case index == visited:
+			visited++
+			visit(document.Content[0])
+		}
+	}
+}
+
+// yamlMark digs a position out of the decoder, which knows it exactly but puts only a rough line in its errors.
+func yamlMark(decoder *yaml.Decoder, path ...string) int {
+	v := reflect.ValueOf(decoder)
+	for _, name := range append([]string{"parser"}, path...) {
+		if v = reflect.Indirect(v); v.Kind() != reflect.Struct {
+			return 0
+		}
+		v = v.FieldByName(name)
+	}
+	if !v.CanInt() {
+		return 0
+	}
+	return int(v.Int())
+}
+
+var (
+	yamlErrorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	lineBreak       = regexp.MustCompile(`\r\n|[\r\n\x{85}\x{2028}\x{2029}]`)
+)
+
+// offsetOf finds a line and column, both counted from zero, in the data.
+func offsetOf(data []byte, line, column int) int {
+	offset := 0
+	if breaks := lineBreak.FindAllIndex(data, line); len(breaks) > 0 {
+		offset = breaks[len(breaks)-1][1]
+	}
+	for ; column > 0 && offset < len(data); column-- {
+		_, size := utf8.DecodeRune(data[offset:])
+		offset += size
+	}
+	return offset
+}
+
+// spot is a place in a file, with the line that it is on.
+type spot struct {
+	data       []byte
+	start, end int // of the line
+	offset     int
+	line       int
+}
+
+func spotAt(data []byte, offset int) spot {
+	s := spot{data: data, offset: min(offset, len(data)), end: len(data), line: 1}
+	for _, lineEnd := range lineBreak.FindAllIndex(data[:s.offset], -1) {
+		s.start, s.line = lineEnd[1], s.line+1
+	}
+	if next := lineBreak.FindIndex(data[s.offset:]); next != nil {
+		s.end = s.offset + next[0]
+	}
+	return s
+}
+
+func (s spot) text() string { return string(s.data[s.start:s.end]) }
+
+func (r *reader) failAt(s spot, message, fix string) {
+	r.report(topology.Position{File: r.file, Line: s.line, Column: utf8.RuneCount(s.data[s.start:s.offset]) + 1}, message, fix)
+}
+
+// syntaxError reports what the decoder stopped at, and returns the data with quotes added if they would mend it.
+// It shows no text from the file, which could be a password.
+func (r *reader) syntaxError(data []byte, decoder *yaml.Decoder, err error) (mended []byte) {
+	problem := yamlErrorPrefix.ReplaceAllString(err.Error(), "")
+	mark := func(path ...string) spot {
+		line, column := yamlMark(decoder, append(path, "line")...), yamlMark(decoder, append(path, "column")...)
+		return spotAt(data, offsetOf(data, line, column))
+	}
+	at, context := mark("parser", "problem_mark"), mark("parser", "context_mark")
+	switch {
+	case strings.HasPrefix(problem, "unknown anchor"):
+		return r.unquoted(mark("event", "start_mark"), "a value that starts with * is a YAML alias, and this one has no anchor")
+	case strings.Contains(problem, "UTF-8") || strings.Contains(problem, "Unicode") && at.offset == 0 || strings.HasPrefix(problem, "control characters"):
+		r.failAt(spotAt(data, yamlMark(decoder, "parser", "problem_offset")), "this is not printable UTF-8 text", "save the file as UTF-8")
+		return nil
+	case strings.Contains(problem, "alphabetic or numeric") && bytes.HasPrefix(data[context.offset:], []byte("*")):
+		return r.unquoted(context, "a value that starts with * is a YAML alias")
+	case strings.Contains(problem, "expected ','") && at.offset > 0 && bytes.HasPrefix(data[at.offset-1:], []byte("${")):
+		at.offset = at.start + bytes.LastIndexAny(data[at.start:at.offset], " \t,[{") + 1
+		return r.unquoted(at, "a ${VARIABLE} between { } or [ ] needs quotes")
+	case strings.Contains(problem, "expected ':'"), strings.Contains(problem, "unexpected end of stream"),
+		strings.Contains(problem, "unexpected document indicator"):
+		at = context // where the key or the quoted text began
+	case strings.Contains(problem, "expected ','") && context.line != at.line:
+		problem += fmt.Sprintf(" to go on from line %d", context.line)
+	}
+	r.failAt(at, "not valid YAML: "+problem, syntaxFix(problem, at, context))
+	return nil
+}
+
+// plainValue is an unquoted value that may have variables in it.
+var plainValue = regexp.MustCompile(`^(?:\$\{[^}'\r\n]*\}|[^\s,\]}'])+`)
+
+func (r *reader) unquoted(at spot, message string) (mended []byte) {
+	r.failAt(at, message, "quote the value")
+	value := plainValue.Find(at.data[at.offset:at.end])
+	if value == nil {
+		return nil
+	}
+	return slices.Concat(at.data[:at.offset], []byte("'"), value, []byte("'"), at.data[at.offset+len(value):])
+}
+
+var (
+	commentAsValue = regexp.MustCompile(`[:,\[]\s*#`)
+	tabIndent      = regexp.MustCompile(`^[ -]*\t`)
+	conflictMarker = regexp.MustCompile(`(?m)^(<{7}|>{7}) `)
+)
+
+// syntaxFix guesses at the cause of a syntax error from the lines around it.
+func syntaxFix(problem string, at, context spot) string {
+	lines := at.text() + "\n" + context.text() + "\n" + spotAt(at.data, max(at.start-2, 0)).text()
+	switch {
+	case strings.Contains(lines, "```"):
+		return "remove the Markdown code fence"
+	case conflictMarker.Match(at.data):
+		return "resolve the merge conflict in this file"
+	case tabIndent.MatchString(at.text()) || strings.Contains(problem, "tab"):
+		return "indent with spaces, not tabs"
+	case lookalike(lines) != "":
+		return "this line or the one before has " + lookalike(lines) + ": retype it"
+	case strings.Contains(problem, "escape") || strings.Contains(problem, "hexdecimal"):
+		return `write a backslash in "double quotes" twice, or use 'single quotes'`
+	case strings.Contains(problem, "unexpected end of stream") || strings.Contains(problem, "document indicator"):
+		return "close the quote"
+	case strings.Contains(lines, "{{"):
+		return "render the template first, or use ${NAME} variables"
+	case commentAsValue.MatchString(context.text()) && strings.ContainsAny(context.text(), "{["):
+		return `# starts a YAML comment: quote it, as in "#"`
+	case strings.Contains(problem, "cannot start any token"):
+		return "quote a value that starts with @, % or a backtick"
+	case strings.Contains(problem, "expected ','") || strings.Contains(problem, "node content"):
+		return "close the bracket, and quote a value that has one of , : # ? { } [ ] in it"
+	default:
+		return "check the indentation and the space after each colon, and quote a value that has a colon in it"
+	}
+}
+
+// lookalike names a character that word processors and input methods put in place of YAML's own, or returns "".
+func lookalike(text string) string {
+	for _, c := range text {
+		switch c {
+		case '\u00a0', '\u2007', '\u202f', '\u3000':
+			return fmt.Sprintf("a no-break or wide space (%U)", c)
+		case '\u200b', '\u2060', '\ufeff', '\u00ad', '\u200e', '\u200f':
+			return fmt.Sprintf("an invisible character (%U)", c)
+		case '“', '”', '„', '‘', '’', '«', '»':
+			return fmt.Sprintf("a typographic quote (%c)", c)
+		case '：', '，', '–', '—', '‑', '−':
+			return fmt.Sprintf("typographic punctuation (%c, %U)", c, c)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,132 @@
+package spec
+
+import (
+	"maps"
+	"slices"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/warren/warren/topology"
+)
+
+// openTable describes a mapping that takes any key, such as a queue's arguments.
+type openTable struct {
+	known map[string]codec[topology.Value]
+	// fieldName gives the name of an entry in [topology.Resource.Fields].
+	fieldName func(key string) string
+	// underscores says that a known key may be written with them in place of its hyphens.
+	underscores bool
+	// nullable says that null leaves an entry out, whatever the defaults say.
+	nullable bool
+	// typed reports the keys that are written as fields of their own.
+	typed func(key string) bool
+	// public says that the entries are not secret, because messages carry them or plans show them in an ID.
+	public bool
+}
+
+func knownIn(kind topology.Kind) map[string]codec[topology.Value] {
+	known := map[string]codec[topology.Value]{}
+	for key, domain := range topology.SettingsOf(kind) {
+		known[key] = setting(domain)
+	}
+	return known
+}
+
+func prefixed(prefix string) func(string) string {
+	return func(key string) string { return prefix + key }
+}
+
+func (o openTable) readEntry(r *reader, key, value *yaml.Node, table *topology.Table) {
+	name, ok := r.tableKey(key, value)
+	if !ok {
+		return
+	}
+	if _, known := o.known[hyphenated(name)]; known && o.underscores {
+		name = hyphenated(name)
+	}
+	outer, secret := r.path, r.secret
+	c, known := o.known[name]
+	if !known {
+		c, r.secret = raw, secret || topology.IsSecretKey(name)
+	}
+	r.path = o.fieldName(name)
+	r.note(r.path, key)
+	if !o.nullable || !isNull(value) {
+		if *table == nil {
+			*table = topology.Table{}
+		}
+		r.put(*table, key, name, c.read(r, value))
+	}
+	r.path, r.secret = outer, secret
+}
+
+func (o openTable) writeInto(w *writer, table topology.Table, out *item) {
+	secret, public := w.secret, w.public
+	for _, key := range table.Keys() {
+		c, known := o.known[key]
+		if !known {
+			c.write = (*writer).value
+		}
+		if o.typed == nil || !o.typed(key) {
+			w.key, w.secret, w.public = key, secret || !known && topology.IsSecretKey(key), public || o.public
+			out.set(quote(escape(key)), c.write(w, table[key]))
+		}
+	}
+	w.secret, w.public = secret, public
+}
+
+func (o openTable) describe(s *schema) {
+	s.AdditionalProperties = nil
+	if s.Properties == nil && len(o.known) > 0 {
+		s.Properties = map[string]schema{}
+	}
+	for _, key := range slices.Sorted(maps.Keys(o.known)) {
+		s.Properties[key] = o.known[key].schema.orNull(o.nullable)
+	}
+}
+
+// tableField makes a field of an open table. The table stays nil if it has no entries.
+func tableField[T any](key, doc string, o openTable, at func(*T) *topology.Table) field[T] {
+	s := schema{Type: []string{"object", "null"}}
+	o.describe(&s)
+	return field[T]{
+		key: key, doc: doc, schema: s,
+		read: func(r *reader, n *yaml.Node, t *T) {
+			if isNull(n) {
+				return
+			}
+			pairs, _ := r.pairs(n)
+			for key, value := range eachPair(pairs) {
+				o.readEntry(r, key, value, at(t))
+			}
+		},
+		write: func(w *writer, t, _ *T) *item {
+			if len(*at(t)) == 0 {
+				return nil
+			}
+			out := &item{kind: yaml.MappingNode, oneLine: true}
+			o.writeInto(w, *at(t), out)
+			return out.orNil()
+		},
+	}
+}
+
+// entryField makes a typed field of one known entry of a table.
+func entryField[T any](key, doc string, o openTable, entry string, at func(*T) *topology.Table) field[T] {
+	c := o.known[entry]
+	return field[T]{
+		key: key, doc: doc, schema: c.schema,
+		read: func(r *reader, n *yaml.Node, t *T) {
+			if *at(t) == nil {
+				*at(t) = topology.Table{}
+			}
+			r.put(*at(t), n, entry, c.read(r, n))
+		},
+		write: func(w *writer, t, _ *T) *item {
+			if value := (*at(t))[entry]; value != nil {
+				return c.write(w, value)
+			}
+			return nil
+		},
+	}
+}

@@ -1,0 +1,100 @@
+package spec
+
+import (
+	"slices"
+	"time"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/warren/warren/topology"
+)
+
+type (
+	test        = topology.Test
+	message     = topology.Message
+	expectation = topology.Expectation
+)
+
+// testEntry is a test with the places of its fields.
+type testEntry struct {
+	test test
+	topology.Declaration
+}
+
+var messageMapping = &mapping[message]{oneLine: true, fields: []field[message]{
+	bind("exchange", `The exchange; "" is the default exchange.`, text, func(m *message) *string { return &m.Exchange }).required(),
+	bind("routing_key", `Default: "".`, text, func(m *message) *string { return &m.RoutingKey }),
+	tableField("headers", "The message's headers.", openTable{fieldName: prefixed("publish.headers."), public: true},
+		func(m *message) *topology.Table { return &m.Headers }),
+	bind("expiration", "The message's own TTL.", pointer(duration), func(m *message) **time.Duration { return &m.Expiration }),
+	bind("delay", "Sets the headers that make the delay which it reaches hold it this long.", pointer(duration),
+		func(m *message) **time.Duration { return &m.Delay }),
+}}
+
+var expectationMapping = &mapping[expectation]{oneLine: true, fields: []field[expectation]{
+	bind("queue", "A queue that the message must enter.", text, func(e *expectation) *string { return &e.Queue }).required(),
+	bind("after", "How long after it was published.", pointer(duration), func(e *expectation) **time.Duration { return &e.After }),
+	bind("routing_key", "The key that it has by then.", pointer(text), func(e *expectation) **string { return &e.RoutingKey }),
+}}
+
+// expected also takes a queue's name alone.
+var expected = func() codec[expectation] {
+	c := expectationMapping.codec()
+	long := c.read
+	c.schema = schema{AnyOf: []schema{text.schema, c.schema}}
+	c.read = func(r *reader, n *yaml.Node) expectation {
+		if resolve(n).Kind == yaml.ScalarNode {
+			return expectation{Queue: text.read(r, n)}
+		}
+		return long(r, n)
+	}
+	return c
+}()
+
+func nilIfEmpty[V any](c codec[[]V]) codec[[]V] {
+	return c.then(func(_ *reader, _ *yaml.Node, values []V) []V { return append([]V(nil), values...) })
+}
+
+var queueNames = nilIfEmpty(list(text))
+
+var testMapping = &mapping[test]{
+	fields: []field[test]{
+		bind("name", "What the test shows.", prose, func(t *test) *string { return &t.Name }).identifies(),
+		bind("publish", "The message.", messageMapping.codec(), func(t *test) *message { return &t.Publish }).required(),
+		bind("reject", "Queues whose consumer rejects the message once.", queueNames, func(t *test) *[]string { return &t.Reject }),
+		bind("overflow", "Queues that are full when the message comes.", queueNames, func(t *test) *[]string { return &t.Overflow }),
+		bind("expect", "Queues that the message must enter.", nilIfEmpty(list(expected)), func(t *test) *[]expectation { return &t.Expect }),
+		bind("never", "Queues that the message must not enter.", queueNames, func(t *test) *[]string { return &t.Never }),
+		bind("dropped", "The message must end up in no queue.", boolean, func(t *test) *bool { return &t.Dropped }),
+	},
+	finish: func(r *reader, n *yaml.Node, t *test) {
+		if len(t.Expect) == 0 && len(t.Never) == 0 && !t.Dropped {
+			r.fail(n, "it checks nothing", "add expect, never or dropped: true")
+		}
+		if slices.ContainsFunc(t.Expect, func(e expectation) bool { return slices.Contains(t.Never, e.Queue) }) {
+			r.failField("never", "a queue is under both expect and never", "remove one")
+		}
+	},
+}
+
+func testName(t test) string { return "test " + topology.Quote(t.Name) }
+
+var testsSection = field[document]{
+	key: "tests", doc: "Claims about where messages go, which warren test checks.", schema: listSchema(testMapping.schema()),
+	read: func(r *reader, n *yaml.Node, doc *document) {
+		for _, node := range r.items(n) {
+			t := test{VHost: doc.vhost.Name, Position: r.position(node)}
+			declaration, mistakes := r.declare(node, func() { testMapping.read(r, node, &t) })
+			if blame(mistakes, testName(t), topology.ID{}); len(mistakes) == 0 {
+				doc.tests = append(doc.tests, testEntry{test: t, Declaration: declaration})
+			}
+		}
+	},
+	write: func(w *writer, doc, _ *document) *item {
+		out := &item{kind: yaml.SequenceNode}
+		for _, t := range doc.tests {
+			out.items = append(out.items, testMapping.write(w, &t.test))
+		}
+		return out.orNil()
+	},
+}
