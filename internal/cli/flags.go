@@ -77,5 +77,8 @@ func needPaths(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return usageError(cmd, errors.New(`name the spec: files, folders, or "-" for standard input`))
 	}
+	if slices.ContainsFunc(args, func(path string) bool { return strings.Contains(path, "://") }) {
+		return usageError(cmd, errors.New("a spec is a file or a folder; the broker's URL goes after --url"))
+	}
 	return nil
 }

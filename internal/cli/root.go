@@ -29,6 +29,8 @@ Exit codes: 0 done, 1 error, 2 there are changes (only with --exit-code), 3 bloc
 	root.SetVersionTemplate("warren {{.Version}}\n")
 	root.SetFlagErrorFunc(flagError)
 	root.AddCommand(
+		newValidate(p),
+		newSchema(p),
 		newVersion(p),
 	)
 	return root

@@ -35,13 +35,19 @@ func TestScript(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits":   command((*script).exits, 2),
-			"broker":  command((*script).broker, 0),
-			"api":     command((*script).api, 2),
-			"publish": command((*script).publish, 3),
-			"ready":   command((*script).ready, 2),
-			"consume": command((*script).consume, 1),
-			"user":    command((*script).user, 4),
+			"exits":    command((*script).exits, 2),
+			"broker":   command((*script).broker, 0),
+			"api":      command((*script).api, 2),
+			"publish":  command((*script).publish, 3),
+			"ready":    command((*script).ready, 2),
+			"consume":  command((*script).consume, 1),
+			"user":     command((*script).user, 4),
+			"proxy":    command((*script).startProxy, 0),
+			"fault":    command((*script).fault, 2),
+			"requests": command((*script).requests, 0),
+			"json":     command((*script).json, 1),
+			"replace":  command((*script).replace, 3),
+			"mode":     command((*script).mode, 2),
 		},
 	})
 }
@@ -51,6 +57,8 @@ type script struct {
 	*testscript.TestScript
 	tb    testing.TB
 	vhost *brokertest.VHost
+	node  *brokertest.Node // as the user that warren logs in as
+	proxy *brokertest.HTTPProxy
 }
 
 // command makes a script command of a method. With "!" in front, the method must return an error.
@@ -89,12 +97,14 @@ func (s *script) exits(args []string) error {
 // script and ${VHOST} in its specs. What is named $VHOST-2 is removed afterwards too, be it a vhost or a user.
 func (s *script) broker(args []string) error {
 	node := brokertest.Shared(s.tb)
+	s.node = node
 	s.vhost = node.NewVHostWith(s.tb, brokertest.VHostOptions{Prefix: "script", DefaultQueueType: strings.Join(args, "")})
 	node.RemoveLater(s.tb, brokertest.Path("vhosts", s.vhost.Name+"-2"))
 	node.RemoveLater(s.tb, brokertest.Path("users", s.vhost.Name+"-2"))
 	for name, value := range map[string]string{
 		"WARREN_URL": node.URL, "WARREN_AMQP_URL": node.AMQPURL, "WARREN_VAR_VHOST": s.vhost.Name, "VHOST": s.vhost.Name,
 		"HTTP_ADDR": node.HTTPAddr, "AMQP_ADDR": node.AMQPAddr, "ADMIN": node.User, "ADMIN_PASSWORD": node.Password,
+		"CLOSED_ADDR": "127.0.0.1:" + strconv.Itoa(brokertest.FreePort(s.tb)),
 	} {
 		s.Setenv(name, value)
 	}
@@ -141,9 +151,55 @@ func (s *script) consume(args []string) error {
 func (s *script) user(args []string) error {
 	user := s.vhost.Node.NewUser(s.tb, args[0],
 		brokertest.Permission{VHost: s.vhost.Name, Configure: args[1], Write: args[2], Read: args[3]})
+	s.node = user
 	s.Setenv("WARREN_URL", user.URL)
 	s.Setenv("WARREN_AMQP_URL", user.AMQPURL)
 	s.Setenv("LOGIN", user.User)
 	s.Setenv("PASSWORD", user.Password)
 	return nil
+}
+
+// "json FILE [PATH=VALUE]..." checks that the file, or stdout, is one JSON document with those values, as in
+// changes.0.name="orders". A path that ends in "#" is the length of a list.
+func (s *script) json(args []string) error {
+	var document any
+	if err := json.Unmarshal([]byte(s.ReadFile(args[0])), &document); err != nil {
+		return err
+	}
+	for _, claim := range args[1:] {
+		path, want, _ := strings.Cut(claim, "=")
+		value := document
+		for step := range strings.SplitSeq(path, ".") {
+			if list, ok := value.([]any); !ok {
+				object, _ := value.(map[string]any)
+				value = object[step]
+			} else if step == "#" {
+				value = len(list)
+			} else {
+				value = list[s.number(step)]
+			}
+		}
+		if got, _ := json.Marshal(value); string(got) != want {
+			return fmt.Errorf("%s is %s, not %s", path, got, want)
+		}
+	}
+	return nil
+}
+
+// "replace FILE OLD NEW" edits a file.
+func (s *script) replace(args []string) error {
+	text := s.ReadFile(args[0])
+	if !strings.Contains(text, args[1]) {
+		return fmt.Errorf("%s lacks %q", args[0], args[1])
+	}
+	return os.WriteFile(s.MkAbs(args[0]), []byte(strings.ReplaceAll(text, args[1], args[2])), 0o600)
+}
+
+// "mode FILE -rw-------" checks a file's permissions.
+func (s *script) mode(args []string) error {
+	info, err := os.Stat(s.MkAbs(args[0]))
+	if err == nil && info.Mode().String() != args[1] {
+		return fmt.Errorf("the mode is %s", info.Mode())
+	}
+	return err
 }

@@ -90,6 +90,16 @@ func Verdict(findings topology.Findings) string {
 	}
 }
 
+// Stopped says in one line what stops a run.
+func Stopped(stopping topology.Findings) string {
+	first := stopping[0]
+	line := first.Message + " [" + string(first.Code) + "]"
+	if len(stopping) > 1 {
+		line += ", and " + tally{}.and(len(stopping)-1, "more").String()
+	}
+	return line
+}
+
 // Annotations writes the findings that are not allowed as commands that make GitHub Actions mark their lines.
 func Annotations(w io.Writer, findings topology.Findings) error {
 	message := strings.NewReplacer("%", "%25", "\n", "%0A")

@@ -132,7 +132,7 @@ func NewDocument(run Run) Document {
 		}
 		for i, o := range r.Outcomes {
 			doc.Changes[i].Outcome = &jsonOutcome{
-				Status: o.Status, Error: errorText(o.Err), Note: topology.RedactText(o.Note), WaitMS: o.Wait.Milliseconds(),
+				Status: o.Status, Error: errorText(o.Err), Note: o.Note, WaitMS: o.Wait.Milliseconds(),
 			}
 		}
 	}
@@ -189,18 +189,19 @@ func jsonFindings(findings topology.Findings) []jsonFinding {
 }
 
 // JSON writes a run as one document.
-func JSON(w io.Writer, run Run) error { return writeJSON(w, NewDocument(run)) }
+func JSON(w io.Writer, run Run) error { return EncodeJSON(w, NewDocument(run)) }
 
 // FindingsJSON writes a validation as one document.
 func FindingsJSON(w io.Writer, findings topology.Findings) error {
-	return writeJSON(w, struct {
+	return EncodeJSON(w, struct {
 		FormatVersion int           `json:"format_version"`
 		Summary       findingCounts `json:"summary"`
 		Findings      []jsonFinding `json:"findings"`
 	}{formatVersion, countFindings(findings), jsonFindings(findings)})
 }
 
-func writeJSON(w io.Writer, document any) error {
+// EncodeJSON writes a document, indented and safe to show in a log.
+func EncodeJSON(w io.Writer, document any) error {
 	var encoded strings.Builder
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)

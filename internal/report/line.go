@@ -9,8 +9,6 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/warren/warren/topology"
 )
 
 // Style says how text looks. The zero value is plain.
@@ -65,7 +63,7 @@ func escapeUnprintable(text string) string {
 // Error writes an error that ends a run, without the credentials of any URL in it.
 func Error(w io.Writer, err error, style Style) {
 	prefix := style.paint(red, "error:") + " "
-	for line := range strings.SplitSeq(strings.TrimSpace(topology.RedactText(err.Error())), "\n") {
+	for line := range strings.SplitSeq(errorText(err), "\n") {
 		fmt.Fprintln(w, prefix+Line(strings.ReplaceAll(line, "\t", "  ")))
 		prefix = ""
 	}

@@ -49,11 +49,19 @@ func findingsIn(err error) topology.Findings {
 	return findings
 }
 
+// errorText is a second line of defence for the credentials in URLs. It goes word by word, since a sentence may name
+// a URL and then a node such as rabbit@host.
 func errorText(err error) string {
 	if err == nil {
 		return ""
 	}
-	return strings.TrimSpace(topology.RedactText(err.Error()))
+	words := strings.Split(strings.TrimSpace(err.Error()), " ")
+	for i, word := range words {
+		if !strings.Contains(word, "://user:password@host") { // the advice on how to write a URL
+			words[i] = topology.RedactText(word)
+		}
+	}
+	return strings.Join(words, " ")
 }
 
 // splitFindings parts the hazards of each change from all the other findings.

@@ -25,7 +25,7 @@ func Plan(w io.Writer, plan *reconcile.Plan, style Style) error {
 		t.paragraph()
 		t.line(stayingHeading + ":")
 		for _, id := range plan.Staying {
-			t.line("  " + Line(locate(id)))
+			t.line("  " + Line(Locate(id)))
 		}
 	}
 	t.findings(others)
@@ -58,7 +58,9 @@ func Result(w io.Writer, result *reconcile.Result, stoppedBy error, style Style)
 	for _, note := range result.Notes {
 		t.line(t.paint(yellow, "note: ") + Line(note))
 	}
-	t.line(t.paint(bold, resultSummary(result, stoppedBy)))
+	if stoppedBy != nil || result.Plan.HasChanges() || result.Count(reconcile.Done) > 0 { // or else the plan has said it all
+		t.line(t.paint(bold, resultSummary(result, stoppedBy)))
+	}
 	return t.out.Flush()
 }
 
@@ -151,7 +153,7 @@ func (t *text) findings(findings topology.Findings) {
 }
 
 func (t *text) outcome(c reconcile.Change, outcome reconcile.Outcome) {
-	t.line("  " + t.mark(c.Action) + " " + Line(locate(c.ID)))
+	t.line("  " + t.mark(c.Action) + " " + Line(Locate(c.ID)))
 	for _, line := range outcomeLines(outcome) {
 		t.line("      " + line)
 	}
@@ -161,7 +163,7 @@ func (t *text) outcome(c reconcile.Change, outcome reconcile.Outcome) {
 func outcomeLines(outcome reconcile.Outcome) []string {
 	var lines []string
 	if outcome.Note != "" {
-		lines = append(lines, Line(topology.RedactText(outcome.Note)))
+		lines = append(lines, Line(outcome.Note))
 	}
 	if outcome.Wait > 0 {
 		lines = append(lines, "can be finished in "+About(outcome.Wait))

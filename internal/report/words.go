@@ -140,8 +140,8 @@ func leftAlone(n int) string {
 
 const stayingHeading = "Gone from the spec, but staying on the broker because nothing prunes them"
 
-// locate names an object together with its vhost.
-func locate(id topology.ID) string {
+// Locate names an object together with its vhost.
+func Locate(id topology.ID) string {
 	if id.VHost == "" {
 		return id.String()
 	}

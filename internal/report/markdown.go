@@ -1,0 +1,192 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/warren/warren/reconcile"
+	"github.com/warren/warren/topology"
+)
+
+const (
+	// markdownLimit leaves room for a pipeline's own lines within the 65,536 characters of a GitHub comment.
+	markdownLimit = 64_000
+	// listLimit is the most that one list takes, so that the changes keep their share.
+	listLimit = 7_000
+	// frameSize is more than the headings, folds and notices around the changes take.
+	frameSize = 1_000
+	// longestLine is where a value or a message is clipped.
+	longestLine = 1_000
+	// Longer lists are folded.
+	foldedItems = 5
+	foldedLines = 40
+)
+
+// Markdown writes a run as a pull-request comment: verdict and hazards, changes, a graph of them, and warnings.
+func Markdown(w io.Writer, run Run) error {
+	m := markdown{Run: run, proseWriter: newProseWriter()}
+	var stopping, allowed, warnings topology.Findings
+	for _, f := range run.findings() {
+		switch {
+		case f.Stops():
+			stopping = append(stopping, f)
+		case f.Allowed && f.Code.IsHazard():
+			allowed = append(allowed, f)
+		case !f.Allowed:
+			warnings = append(warnings, f)
+		}
+	}
+	head := m.verdict(stopping, allowed) + list(m.findingItems(stopping)) + section("Allowed hazards", m.findingItems(allowed))
+	var tail string
+	if run.Plan != nil {
+		head += section("To follow up", m.outcomeItems())
+		tail = m.graph() + section(stayingHeading, m.stayingItems())
+	}
+	tail += section("Warnings", m.findingItems(warnings)) + m.footer()
+	_, err := io.WriteString(w, strings.TrimSpace(head+m.changes(markdownLimit-frameSize-len(head)-len(tail))+tail)+"\n")
+	return err
+}
+
+type markdown struct {
+	Run
+	proseWriter
+}
+
+func (m markdown) verdict(stopping, allowed topology.Findings) string {
+	var verdict string
+	switch {
+	case len(stopping) > countHazards(stopping):
+		verdict = "❌ " + Count(len(stopping)-countHazards(stopping), "error")
+	case len(stopping) > 0:
+		verdict = "⛔ Blocked by " + Count(len(stopping), "hazard")
+	case m.Err != nil || m.Plan == nil:
+		verdict = "❌ Failed"
+	case m.Result != nil && m.Result.Count(reconcile.Pending) > 0:
+		verdict = "⏳ Applied, with work pending"
+	case m.Result != nil && len(m.Plan.Changes) > 0:
+		verdict = "✅ Applied"
+	case len(m.Plan.Changes) == 0:
+		return "### ✅ No changes\n\n"
+	case !m.Plan.HasChanges():
+		verdict = "⏳ Waiting for messages to leave"
+	case len(allowed) > 0:
+		verdict = "⚠️ Ready to apply, with " + Count(len(allowed), "allowed hazard")
+	case !m.Plan.Broker.Version.Known():
+		verdict = "📝 " + Count(len(m.Plan.Changes), "change")
+	default:
+		verdict = "✅ Ready to apply"
+	}
+	text := "### " + verdict + "\n\n"
+	if m.Result != nil {
+		text += "**" + resultSummary(m.Result, m.Err) + "**\n\n"
+	} else if m.Plan != nil {
+		text += "**" + planSummary(m.Plan) + "**\n\n"
+	}
+	if m.Err != nil && findingsIn(m.Err) == nil {
+		text += "Error: " + m.prose(clip(errorText(m.Err))) + "\n\n"
+	}
+	return text
+}
+
+func (m markdown) findingItems(findings topology.Findings) []string {
+	items := make([]string, len(findings))
+	for i, f := range findings {
+		item := "**" + string(f.Code) + "**: " + m.prose(clip(sentence(f.Message)))
+		if f.Position.File != "" {
+			item += " (" + code(clip(Line(f.Position.String()))) + ")"
+		}
+		way := "Fix: "
+		if flag := allowFlag(f); flag != "" && f.Stops() {
+			item, way = item+"\n  - Allow it with "+code(flag), "Or: "
+		}
+		if f.Fix != "" && !f.Allowed {
+			item += "\n  - " + way + m.prose(clip(f.Fix))
+		}
+		items[i] = item
+	}
+	return items
+}
+
+func (m markdown) outcomeItems() []string {
+	if m.Result == nil {
+		return nil
+	}
+	var failed, others []string
+	for i, outcome := range m.Result.Outcomes {
+		lines := outcomeLines(outcome)
+		if len(lines) == 0 || outcome.Status == reconcile.Skipped {
+			continue
+		}
+		item := fmt.Sprintf("**%s**: %s", outcome.Status, m.prose(clip(Locate(m.Plan.Changes[i].ID)+": "+strings.Join(lines, "; "))))
+		if outcome.Status == reconcile.Failed {
+			failed = append(failed, item)
+		} else {
+			others = append(others, item)
+		}
+	}
+	for _, note := range m.Result.Notes {
+		failed = append(failed, "**note**: "+m.prose(clip(note)))
+	}
+	return append(failed, others...)
+}
+
+func (m markdown) stayingItems() []string {
+	items := make([]string, len(m.Plan.Staying))
+	for i, id := range m.Plan.Staying {
+		items[i] = code(clip(Line(Locate(id))))
+	}
+	return items
+}
+
+func (m markdown) footer() string {
+	switch {
+	case m.Plan == nil:
+		return ""
+	case !m.Plan.Broker.Version.Known():
+		return "<sub>Compared without a broker: messages, consumers and drift are not known.</sub>\n"
+	}
+	footer := "Cluster " + code(clip(Line(m.Plan.Broker.ClusterName))) + ", RabbitMQ " + m.Plan.Broker.Version.String() + "."
+	if m.Plan.LeftAlone > 0 {
+		footer += " " + leftAlone(m.Plan.LeftAlone)
+	}
+	return "<sub>" + footer + "</sub>\n"
+}
+
+// list writes as many items as fit into its share.
+func list(items []string) string {
+	if len(items) == 0 {
+		return ""
+	}
+	var text strings.Builder
+	for i, item := range items {
+		if text.Len()+len(item) > listLimit {
+			fmt.Fprintf(&text, "- … and %s, cut to fit a comment.\n", tally{}.and(len(items)-i, "more"))
+			break
+		}
+		text.WriteString("- " + item + "\n")
+	}
+	return text.String() + "\n"
+}
+
+func section(title string, items []string) string {
+	switch {
+	case len(items) == 0:
+		return ""
+	case len(items) > foldedItems:
+		return fold(fmt.Sprintf("%s (%d)", title, len(items)), list(items))
+	default:
+		return "**" + title + "**\n\n" + list(items)
+	}
+}
+
+func fold(summary, body string) string {
+	return "<details><summary>" + summary + "</summary>\n\n" + body + "</details>\n\n"
+}
+
+func clip(line string) string {
+	if len(line) <= longestLine {
+		return line
+	}
+	return strings.ToValidUTF8(line[:longestLine], "") + "… (cut)"
+}
