@@ -33,6 +33,11 @@ var (
 		"trust-user-id": anyBool, "bind-nowait": anyBool, "ha-policy": anyText, "queue-type": oneOf("classic", "quorum"),
 		"resource-cleanup-mode": oneOf("default", "never"), "channel-use-mode": oneOf("multiple", "single"),
 	}
+
+	linkKeysSince = map[string]Version{
+		"src-predeclared": release40, "dest-predeclared": release40, "src-consumer-name": release43, "src-delete-after-duration": release43,
+		"internal": release40, "queue-type": release313,
+	}
 )
 
 func (c *checker) parameter(p Parameter) {
@@ -45,7 +50,7 @@ func (c *checker) parameter(p Parameter) {
 	table, _ := p.Value.(Table)
 	for _, key := range table.Keys() {
 		if domain, known := settings[kind][key]; known {
-			c.value(CodeInvalid, key, domain, table[key])
+			c.linkKey(key, domain, table[key])
 		} else {
 			c.unknown(key, strings.ReplaceAll(string(kind), "_", " ")+" key", key, settings[kind])
 		}
@@ -63,6 +68,18 @@ func (c *checker) parameter(p Parameter) {
 	}
 }
 
+func (c *checker) linkKey(key string, domain Domain, value Value) {
+	code := CodeInvalid
+	if _, fraction := value.(Float); domain.Shape == ShapeInt && (fraction || domain.Fits(value)) { // the broker takes any number
+		code = CodeSuspect
+	}
+	c.value(code, key, domain, value)
+	c.needs(linkKeysSince[key], key, key)
+	if key == "ha-policy" && c.version.AtLeast(3, 13) {
+		c.refuse(key, "use queue-type: quorum", "RabbitMQ 3.13 removed ha-policy")
+	}
+}
+
 func (c *checker) shovelEnd(table Table, end string) {
 	c.uris(table, end+"uri")
 	queue, exchange := table[end+"queue"] != nil, table[end+"exchange"] != nil
@@ -71,6 +88,8 @@ func (c *checker) shovelEnd(table Table, end string) {
 		if table[end+"address"] == nil {
 			c.refuse(end+"protocol", "add it", "an AMQP 1.0 end needs %saddress", end)
 		}
+	case table[end+"address"] != nil:
+		c.refuse(end+"address", "add "+end+"protocol: amqp10, or name a queue or an exchange", "%saddress is only for AMQP 1.0", end)
 	case queue && exchange:
 		c.refuse(end+"exchange", "remove one", "%squeue and %sexchange exclude each other", end, end)
 	case !queue && !exchange && end == "src-":

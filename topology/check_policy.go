@@ -18,6 +18,7 @@ var (
 	release311 = Version{Major: 3, Minor: 11}
 	release312 = Version{Major: 3, Minor: 12}
 	release313 = Version{Major: 3, Minor: 13}
+	release40  = Version{Major: 4}
 	release43  = Version{Major: 4, Minor: 3}
 
 	policyKeys = map[string]policyKey{
@@ -37,7 +38,7 @@ var (
 		"max-age":                       {},
 		"queue-mode":                    {},
 		"queue-leader-locator":          {},
-		"queue-master-locator":          {},
+		"queue-master-locator":          {operator: &release40},
 		"stream-max-segment-size-bytes": {},
 		"initial-cluster-size":          {domain: anyCount},
 		"stream-filter-size-bytes":      {since: release313},
@@ -95,7 +96,7 @@ func (c *checker) policy(p Policy) {
 		c.policyKey(p, key)
 	}
 	if limit, _ := p.Definition.Int("delivery-limit"); limit < 0 {
-		c.needs(Version{Major: 4}, "definition.delivery-limit", "a negative delivery-limit")
+		c.needs(release40, "definition.delivery-limit", "a negative delivery-limit")
 	}
 	if ttl, _ := p.Definition.Int("message-ttl"); ttl > maxTTL {
 		c.suspect("definition.message-ttl", "shorten it", "message-ttl is over ten years, the most that a queue can time")

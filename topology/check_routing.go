@@ -75,7 +75,7 @@ func (c *checker) argument(argument Argument, value Value, types []QueueType, be
 	if argument.stored {
 		code = CodeSuspect
 	}
-	if argument.Key == argLeaderLocator && c.before(Version{Major: 4}) {
+	if argument.Key == argLeaderLocator && c.before(release40) {
 		argument.Types = []QueueType{Quorum, Stream}
 	}
 	left := slices.DeleteFunc(slices.Clone(types), func(t QueueType) bool { return !slices.Contains(argument.Types, t) })
@@ -107,7 +107,7 @@ func (c *checker) deadLetter(q Queue) {
 	if overflow, _ := q.Arguments.Text(ArgOverflow); overflow == OverflowRejectPublishDLX && q.Type == Quorum {
 		c.suspect("overflow", "use reject-publish", "a quorum queue ignores reject-publish-dlx, and drops its oldest messages when full")
 	}
-	if limit, _ := q.Arguments.Int(ArgDeliveryLimit); limit < 0 && c.before(Version{Major: 4}) {
+	if limit, _ := q.Arguments.Int(ArgDeliveryLimit); limit < 0 && c.before(release40) {
 		c.suspect("delivery_limit", "remove it: there is no limit by default", "a negative delivery_limit means no limit only from RabbitMQ 4.0")
 	}
 }
