@@ -170,7 +170,7 @@ func errorIf(certain bool) topology.Severity {
 func (l *linter) report(severity topology.Severity, at place, message, fix string) {
 	declaration := l.spec.Declarations[at.object]
 	if declaration.Delay != "" {
-		at = place{topology.ExchangeID(at.object.VHost, declaration.Delay), delayField(at.field)}
+		at.object = topology.ExchangeID(at.object.VHost, declaration.Delay)
 	}
 	finding := topology.Finding{
 		Code: l.code, Severity: severity, Object: at.object, Position: declaration.At(at.field), Message: message, Fix: fix,
@@ -181,18 +181,6 @@ func (l *linter) report(severity topology.Severity, at place, message, fix strin
 		l.findings = append(l.findings, finding)
 	} else if severity == topology.SeverityError && l.findings[i].Severity != severity {
 		l.findings[i] = finding
-	}
-}
-
-// delayField returns the field of a delay that the field of one of its parts comes from.
-func delayField(field string) string {
-	switch field {
-	case topology.ArgumentField(topology.ArgMessageTTL):
-		return "after"
-	case topology.ArgumentField(topology.ArgDeadLetterExchange), topology.ArgumentField(topology.ArgDeadLetterRoutingKey):
-		return "to"
-	default:
-		return field
 	}
 }
 

@@ -30,6 +30,8 @@ type Journey struct {
 	Drops    []Ending
 	// Unknowns are the places beyond which the model cannot follow.
 	Unknowns []Ending
+	// Shovelled says that a shovel is on the way.
+	Shovelled bool
 }
 
 // Arrival is a message entering a queue.
@@ -149,7 +151,7 @@ func (m *Model) delayHeaders(passed []topology.ID, delays []topology.Delay, wait
 	var fixed []topology.Delay
 	for _, id := range passed {
 		if e, _ := m.Exchange(id); e.Type == topology.DelayedMessage {
-			return topology.Table{pluginHeader: topology.Int(wait.Milliseconds())}, nil
+			return topology.Table{PluginHeader: topology.Int(wait.Milliseconds())}, nil
 		}
 		if d, ok := byEntry[id]; ok && len(d.After) != 1 {
 			return headersOf(d, wait)

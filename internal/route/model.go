@@ -27,6 +27,8 @@ type Model struct {
 	routers  map[topology.ID]router
 	reached  map[visit]bool
 	work     int // steps taken by searches
+
+	deadLettering map[topology.ID][]topology.ID
 }
 
 // New returns the model of a state, with all its vhosts and their amq.* exchanges.
@@ -66,7 +68,10 @@ func (m *Model) Exists(id topology.ID) bool {
 	return isExchange || isDefault(id) || m.state.Has(id) || m.external(id)
 }
 
-func (m *Model) external(id topology.ID) bool { return m.opts.External != nil && m.opts.External(id) }
+func (m *Model) external(id topology.ID) bool {
+	optional := id.Kind == topology.KindExchange && (id.Name == "amq.rabbitmq.event" || id.Name == "amq.rabbitmq.log")
+	return optional || m.opts.External != nil && m.opts.External(id)
+}
 
 func isDefault(id topology.ID) bool { return id.Kind == topology.KindExchange && id.Name == "" }
 
@@ -92,6 +97,20 @@ func (m *Model) Into(id topology.ID) []topology.Binding { return slices.Clip(m.l
 // From returns the bindings of an exchange, ordered by ID.
 func (m *Model) From(exchange topology.ID) []topology.Binding {
 	return slices.Clip(m.linked().from[exchange])
+}
+
+// DeadLettering returns the queues whose dead-letter exchange is the given one, ordered by ID.
+func (m *Model) DeadLettering(exchange topology.ID) []topology.ID {
+	if m.deadLettering == nil {
+		m.deadLettering = map[topology.ID][]topology.ID{}
+		for _, q := range topology.All[topology.Queue](m.state) {
+			if name := m.effective(q.ID()).DeadLetterExchange; name.Set {
+				target := topology.ExchangeID(q.VHost, name.Value)
+				m.deadLettering[target] = append(m.deadLettering[target], q.ID())
+			}
+		}
+	}
+	return slices.Clip(m.deadLettering[exchange])
 }
 
 // links holds the bindings and shovels by the objects at their ends.

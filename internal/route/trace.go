@@ -7,8 +7,8 @@ import (
 	"github.com/warren/warren/topology"
 )
 
-// pluginHeader is where the delayed-message plugin reads a delay in milliseconds.
-const pluginHeader = "x-delay"
+// PluginHeader is where the delayed-message plugin reads a delay in milliseconds.
+const PluginHeader = "x-delay"
 
 // maxSteps bounds a trace in which many queues each pass copies to many others.
 const maxSteps = 100_000
@@ -125,7 +125,7 @@ func (t *tracer) exchange(parent *Step, id topology.ID, via string, c traveller,
 		step.Text += " (" + topology.Quote(string(e.Type)) + ")"
 	}
 	step.Text += via
-	if wait, _ := c.headers.Int(pluginHeader); e.Type == topology.DelayedMessage && wait > 0 {
+	if wait, _ := c.headers.Int(PluginHeader); e.Type == topology.DelayedMessage && wait > 0 {
 		p.onwards = append(p.onwards, func() { t.hold(step, id, wait, c) })
 		return
 	}
@@ -210,12 +210,13 @@ func (t *tracer) hold(step *Step, id topology.ID, milliseconds int64, c travelle
 	}
 	wait := time.Duration(milliseconds) * time.Millisecond
 	c.after, c.held = c.after+wait, false
-	c.headers = c.headers.With(topology.Table{pluginHeader: topology.Int(-milliseconds)})
-	t.send(step.add(c.after, "released after %s (header %s)", topology.FormatDuration(wait), pluginHeader), id, c)
+	c.headers = c.headers.With(topology.Table{PluginHeader: topology.Int(-milliseconds)})
+	t.send(step.add(c.after, "released after %s (header %s)", topology.FormatDuration(wait), PluginHeader), id, c)
 }
 
 func (t *tracer) shovel(parent *Step, s *Shovel, c traveller) {
 	step := parent.add(c.after, "%s moves it to %s", s.ID, s.To)
+	t.Shovelled = true
 	target := s.To.Object
 	switch {
 	case target.Kind == topology.KindQueue:

@@ -1,0 +1,30 @@
+# A job that its consumer rejects, without requeueing, comes back after a pause with its routing key intact.
+# The consumer counts the attempts in the x-death header. To give up, it publishes the job to jobs.failed and acknowledges it.
+vhost: ${VHOST:-/}
+
+exchanges:
+  - {name: jobs, type: topic}
+
+queues:
+  - name: jobs.work
+    type: quorum
+    dead_letter: {exchange: jobs.retry, strategy: at-least-once}
+    overflow: reject-publish
+  - name: jobs.failed
+    type: quorum
+
+bindings:
+  - {exchange: jobs, queue: jobs.work, routing_key: "job.#"}
+
+delays:
+  - name: jobs.retry
+    after: ${PAUSE:-30s}
+    to: {queue: jobs.work}
+
+tests:
+  - name: a rejected job comes back after the pause
+    publish: {exchange: jobs, routing_key: job.resize}
+    reject: [jobs.work]
+    expect:
+      - {queue: jobs.work, after: 0s}
+      - {queue: jobs.work, after: "${PAUSE:-30s}", routing_key: job.resize}
