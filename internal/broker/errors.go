@@ -110,6 +110,8 @@ func (t *transport) judge(method string, response *http.Response, body []byte) *
 	}
 	answer := fmt.Sprintf("%s answered %d %s", t.root, status, http.StatusText(status))
 	switch {
+	case status == http.StatusInternalServerError:
+		return &failure{text: answer + "; the broker's log says why", transient: true}
 	case transientStatus(status):
 		return &failure{text: answer + "; the broker or a proxy in front of it is in trouble, so try again later", transient: true}
 	case status == http.StatusUnauthorized && len(body) == 0:

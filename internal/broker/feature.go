@@ -123,7 +123,7 @@ func (c *Client) plugins(ctx context.Context) (pluginList, error) {
 	var nodes []struct {
 		Applications []named `json:"applications"`
 	}
-	if err := c.Fetch(ctx, &nodes, url.Values{"columns": {"applications.name"}}, "nodes"); err != nil && !errors.Is(err, ErrDenied) {
+	if err := c.Fetch(ctx, &nodes, url.Values{"columns": {"name,applications.name"}}, "nodes"); err != nil && !errors.Is(err, ErrDenied) {
 		return nil, err
 	}
 	list := pluginList{federationPlugin: slices.Contains(broker.ExchangeTypes, "x-federation-upstream")}

@@ -24,15 +24,14 @@ func (c *Client) identify(ctx context.Context) (identity, error) {
 		var (
 			group   errgroup.Group
 			account wire.User
-			failed  error
 		)
 		group.Go(func() error { return c.Fetch(ctx, &account, nil, "whoami") })
 		found, err := c.overview(ctx)
-		if failed = cmp.Or(err, group.Wait()); errors.Is(failed, ErrNotFound) {
-			failed = c.notTheAPI("overview", "404 Not Found")
+		if err = cmp.Or(err, group.Wait()); errors.Is(err, ErrNotFound) {
+			err = c.notTheAPI("overview", "404 Not Found")
 		}
 		found.Account = topology.User{Name: account.Name, Tags: account.Tags}
-		return found, failed
+		return found, err
 	})
 }
 

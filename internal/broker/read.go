@@ -47,23 +47,39 @@ type listing struct {
 
 // Read lists objects, all at once and with nothing but GETs. It leaves out the default exchange and its bindings.
 func (c *Client) Read(ctx context.Context, query Query) (*topology.Snapshot, error) {
-	var (
-		snapshot *topology.Snapshot
-		err      error
-	)
+	snapshot, _, err := c.ReadVisible(ctx, query)
+	return snapshot, err
+}
+
+// ReadVisible is Read that also returns the optional listings which the account was denied.
+func (c *Client) ReadVisible(ctx context.Context, query Query) (snapshot *topology.Snapshot, denied Query, err error) {
+	var listings []*listing
 	// Listings disagree while someone creates or deletes a vhost.
 	cancelled := poll(ctx, clusterLag, func() (bool, error) {
-		snapshot, err = c.readOnce(ctx, query)
+		listings = query.listings()
+		snapshot, err = c.readOnce(ctx, listings, query.Optional)
 		return !errors.Is(err, errUnsettled), nil
 	})
-	return snapshot, cmp.Or(cancelled, err)
+	if err != nil {
+		return nil, Query{}, cmp.Or(cancelled, err)
+	}
+	denied.VHosts = map[string][]topology.Kind{}
+	for _, l := range listings {
+		switch {
+		case !errors.Is(l.err, ErrDenied):
+		case l.vhost == "":
+			denied.Global = append(denied.Global, l.kind)
+		default:
+			denied.VHosts[l.vhost] = append(denied.VHosts[l.vhost], l.kind)
+		}
+	}
+	return snapshot, denied, nil
 }
 
 var errUnsettled = errors.New("the broker's list of vhosts disagrees with its listings in this one; " +
 	"a proxy in between must pass paths on as they are, %2F included")
 
-func (c *Client) readOnce(ctx context.Context, query Query) (*topology.Snapshot, error) {
-	listings := query.listings()
+func (c *Client) readOnce(ctx context.Context, listings []*listing, optional []topology.Kind) (*topology.Snapshot, error) {
 	pass := &reader{Client: c}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -83,7 +99,7 @@ func (c *Client) readOnce(ctx context.Context, query Query) (*topology.Snapshot,
 	}
 	state := make(topology.State, size)
 	for _, l := range listings {
-		if err := l.addTo(state, slices.Contains(query.Optional, l.kind)); err != nil {
+		if err := l.addTo(state, slices.Contains(optional, l.kind)); err != nil {
 			return nil, l.wrap(err)
 		}
 	}

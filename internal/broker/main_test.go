@@ -1,0 +1,123 @@
+package broker_test
+
+import (
+	"errors"
+	"flag"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/warren/warren/internal/broker"
+	"github.com/warren/warren/internal/brokertest"
+	"github.com/warren/warren/topology"
+)
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "16") // the tests mostly wait for the broker's statistics
+	brokertest.Main(m)
+}
+
+// open returns a client, with time to spare unless the test is about the timeout.
+func open(t *testing.T, config broker.Config) *broker.Client {
+	t.Helper()
+	if config.Timeout == 0 {
+		config.Timeout = brokertest.Patience
+	}
+	c, err := broker.New(config)
+	must(t, err)
+	t.Cleanup(func() { must(t, c.Close()) })
+	return c
+}
+
+func connect(t *testing.T, node *brokertest.Node) *broker.Client {
+	t.Helper()
+	return open(t, broker.Config{URL: node.URL, AMQPURL: node.AMQPURL})
+}
+
+func lock(t *testing.T, c *broker.Client, vhost string) *broker.Client {
+	t.Helper()
+	_, err := c.Lock(t.Context(), vhost, brokertest.Patience, nil)
+	must(t, err)
+	return c
+}
+
+// locked returns a new vhost on the shared node, and a client that holds its lock.
+func locked(t *testing.T) (*broker.Client, *brokertest.VHost) {
+	t.Helper()
+	v := brokertest.Shared(t).NewVHost(t)
+	return lock(t, connect(t, v.Node), v.Name), v
+}
+
+func queue(v *brokertest.VHost, name string, kind topology.QueueType) topology.Queue {
+	return topology.Queue{VHost: v.Name, Name: name, Type: kind, Durable: true}
+}
+
+func put(t *testing.T, c *broker.Client, resources ...topology.Resource) {
+	t.Helper()
+	for _, r := range resources {
+		if err := c.Put(t.Context(), r); err != nil {
+			t.Fatalf("putting %s: %v", r.ID(), err)
+		}
+	}
+}
+
+func putAtOnce[R topology.Resource](t *testing.T, c *broker.Client, resources []R) {
+	t.Helper()
+	var group errgroup.Group
+	group.SetLimit(c.Parallel())
+	for _, r := range resources {
+		group.Go(func() error { return c.Put(t.Context(), r) })
+	}
+	must(t, group.Wait())
+}
+
+func exists(t *testing.T, c *broker.Client, r topology.Resource) bool {
+	t.Helper()
+	live, err := c.Get(t.Context(), r)
+	must(t, err)
+	return live != nil
+}
+
+func queuesIn(vhost string) broker.Query {
+	return broker.Query{VHosts: map[string][]topology.Kind{vhost: {topology.KindQueue}}}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T any](t *testing.T, what string, want, got T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+func wantError(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	if err == nil {
+		t.Fatalf("got no error, want one with %q", parts)
+	}
+	for _, part := range parts {
+		if !strings.Contains(err.Error(), part) {
+			t.Errorf("error %q lacks %q", err, part)
+		}
+	}
+	if strings.Contains(err.Error(), "s3cr") {
+		t.Errorf("error %q holds a secret", err)
+	}
+}
+
+func wantNoLock(t *testing.T, c *broker.Client, vhost string, parts ...string) {
+	t.Helper()
+	_, err := c.Lock(t.Context(), vhost, 0, nil)
+	wantError(t, err, parts...)
+	if _, ok := errors.AsType[*broker.NoLockError](err); !ok {
+		t.Errorf("error %q is not a NoLockError", err)
+	}
+}
