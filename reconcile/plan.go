@@ -108,3 +108,13 @@ func (p *Plan) Summary() Summary {
 
 // HasChanges reports whether an apply would do more than wait.
 func (p *Plan) HasChanges() bool { return len(p.Changes) > p.Summary().Pending }
+
+// object is the object as it will be, or as it was if it is deleted.
+func (c Change) object() topology.Resource {
+	if c.New != nil {
+		return c.New
+	}
+	return c.Old
+}
+
+func (c Change) destructive() bool { return c.Action == Replace || c.Action == Delete }

@@ -63,5 +63,8 @@ func valueFields(name string, value Value) []Field {
 	if table, ok := value.(Table); ok {
 		return tableFields("", table)
 	}
+	if Equal(value, List{}) { // the broker reads {} back as []
+		return nil
+	}
 	return []Field{{Name: "value", Value: value, Secret: IsSecretKey(name)}}
 }

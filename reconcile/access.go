@@ -1,0 +1,132 @@
+package reconcile
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/warren/warren/internal/broker"
+	"github.com/warren/warren/topology"
+)
+
+// findLockouts blocks the changes after which Warren's own account could not do its work.
+func (d *draft) findLockouts(f facts) {
+	for id, c := range d.changes {
+		if reason := d.lockout(c, f.passwordLost); reason != "" {
+			d.fail(topology.HazardLockout, id, fmt.Sprintf("Warren is logged in as %s, and this %s", topology.UserID(id.Name), reason),
+				"apply the change with another account")
+		}
+	}
+}
+
+// lockout says how the change takes away the access of the account in use, if it does.
+func (d *draft) lockout(c *Change, passwordLost bool) string {
+	account := d.live.Broker.Account
+	if account.Name == "" || c.ID.Name != account.Name {
+		return ""
+	}
+	switch object := c.object().(type) {
+	case topology.User:
+		lost := slices.IndexFunc(accessTags(), func(tag string) bool { return account.HasTag(tag) && !object.HasTag(tag) })
+		switch {
+		case c.Action == Delete:
+			return "deletes that account"
+		case lost >= 0:
+			return "takes away its " + accessTags()[lost] + " access"
+		case passwordLost:
+			return "gives it the hash of a password that Warren does not have"
+		}
+	case topology.Permission:
+		if c.Action == Delete {
+			return "removes its permission in vhost " + topology.Quote(c.ID.VHost)
+		}
+		needed := append(topology.All[topology.Resource](d.spec.Objects), topology.Queue{VHost: object.VHost, Name: broker.LockQueue})
+		if denied := denials(object, needed); len(denied) > 0 {
+			return fmt.Sprintf("takes away its %s permission on %s", denied[0].right, denied[0].on)
+		}
+	}
+	return ""
+}
+
+func accessTags() []string {
+	return []string{topology.TagAdministrator, topology.TagPolicymaker, topology.TagManagement}
+}
+
+// denial is a right that writing an object takes, and that a permission does not give.
+type denial struct {
+	object topology.ID
+	right  string
+	on     topology.ID
+}
+
+// denials returns, for each of the resources in the permission's vhost that it does not allow writing, the first right
+// that is missing. A pattern that Go cannot evaluate is left for the broker to judge.
+func denials(p topology.Permission, resources []topology.Resource) []denial {
+	patterns := map[string]*regexp.Regexp{}
+	for right, pattern := range map[string]string{"configure": p.Configure, "write": p.Write, "read": p.Read} {
+		if pattern == "" {
+			pattern = "^$"
+		}
+		patterns[right], _ = regexp.Compile(pattern)
+	}
+	var denied []denial
+	for _, r := range resources {
+		for _, need := range rightsToWrite(r) {
+			if pattern := patterns[need.right]; need.on.VHost == p.VHost && pattern != nil && !pattern.MatchString(need.on.Name) {
+				denied = append(denied, need)
+				break
+			}
+		}
+	}
+	return denied
+}
+
+func rightsToWrite(r topology.Resource) []denial {
+	id := r.ID()
+	if b, ok := r.(topology.Binding); ok {
+		return []denial{{id, "write", b.To()}, {id, "read", b.From()}}
+	}
+	if !isQueueOrExchange(id) {
+		return nil
+	}
+	needs := []denial{{id, "configure", id}}
+	for _, ref := range r.Refs() {
+		needs = append(needs, denial{id, "read", id}, denial{id, "write", ref.To})
+	}
+	return needs
+}
+
+// refusals finds the changes that the account may not make. Permissions holds its own, where it may read them;
+// unlocked says, for each vhost where there is no lock, why not.
+func (d *draft) refusals(permissions map[string]topology.Permission, unlocked map[string]error) topology.Findings {
+	account := d.live.Broker.Account
+	user := topology.UserID(account.Name)
+	var findings topology.Findings
+	// One finding for each cause: a thousand lines would say no more.
+	reported := map[string]bool{}
+	refuse := func(id topology.ID, message, fix string) {
+		if cause := id.VHost + "\x00" + fix; !reported[cause] {
+			reported[cause] = true
+			findings = append(findings, failure(topology.CodeAccess, id, message, fix))
+		}
+	}
+	writes := map[string][]topology.Resource{}
+	for _, c := range d.selectChanges(func(c *Change) bool {
+		return c.destructive() || len(permissions) > 0 || c.ID.Kind.Traits().WriteTag != ""
+	}) {
+		if tag := c.ID.Kind.Traits().WriteTag; tag != "" && !account.HasTag(tag) {
+			refuse(c.ID, fmt.Sprintf("%s may not %s %s", user, c.Action, c.ID), "give the account the "+tag+" tag, or use one that has it")
+		}
+		if reason := unlocked[c.ID.Home()]; reason != nil && (c.destructive() || d.handled[c.ID]) {
+			refuse(c.ID, fmt.Sprintf("cannot %s %s: without a lock, Warren only adds and updates", c.Action, c.ID), reason.Error())
+		}
+		writes[c.ID.VHost] = append(writes[c.ID.VHost], c.object())
+	}
+	for vhost, permission := range permissions {
+		for _, denied := range denials(permission, writes[vhost]) {
+			refuse(denied.object, fmt.Sprintf("%s has no %s permission on %s in vhost %s", user, denied.right, denied.on, topology.Quote(vhost)),
+				"grant it with rabbitmqctl set_permissions, or under permissions in the spec")
+		}
+	}
+	return findings
+}

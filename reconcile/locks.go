@@ -1,0 +1,190 @@
+package reconcile
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/warren/warren/internal/broker"
+	"github.com/warren/warren/topology"
+)
+
+// locks are the vhost locks of one pass.
+type locks struct {
+	*applier
+	held map[string]bool
+	// refused says why there is no lock, for each vhost where none can be had.
+	refused map[string]error
+}
+
+func (a *applier) newLocks() *locks {
+	return &locks{applier: a, held: map[string]bool{}, refused: map[string]error{}}
+}
+
+// vhostsToLock lists the vhosts that change. Those that can only be locked once they exist, or once Warren has given
+// itself a permission in them, are the later ones.
+func (d *draft) vhostsToLock() (now, later []string) {
+	changing := map[string]bool{}
+	for id, c := range d.changes {
+		if id.VHost != "" || id.Kind == topology.KindVHost && c.Action == Delete {
+			changing[id.Home()] = true
+		}
+	}
+	for _, vhost := range slices.Sorted(maps.Keys(changing)) {
+		if d.does(Create, topology.VHostID(vhost)) || d.does(Create, topology.PermissionID(vhost, d.live.Broker.Account.Name)) {
+			later = append(later, vhost)
+		} else {
+			now = append(now, vhost)
+		}
+	}
+	return now, later
+}
+
+// take locks the vhosts, which are in order. It tries all at once. If one is busy it lets go of those after it and
+// queues for them one by one, so that two applies never each hold what the other waits for.
+func (l *locks) take(ctx context.Context, vhosts []string) (waited bool, err error) {
+	taken, results := make([]bool, len(vhosts)), make([]error, len(vhosts))
+	forEach(l.client.Parallel(), len(vhosts), func(i int) { taken[i], results[i] = l.client.Lock(ctx, vhosts[i], 0, nil) })
+	busy := slices.Index(taken, true)
+	if busy >= 0 {
+		for _, vhost := range vhosts[busy:] {
+			l.client.Unlock(vhost)
+		}
+		deadline := time.Now().Add(cmp.Or(l.opts.LockTimeout, DefaultLockTimeout))
+		for i := busy; i < len(vhosts) && err == nil; i++ {
+			_, results[i] = l.client.Lock(ctx, vhosts[i], max(time.Until(deadline), 0), func() {
+				l.doing("waiting for another apply of vhost " + topology.Quote(vhosts[i]))
+			})
+			if _, refused := errors.AsType[*broker.NoLockError](results[i]); !refused {
+				err = results[i]
+			}
+		}
+		l.doing("")
+	}
+	for i, vhost := range vhosts {
+		if refusal, refused := errors.AsType[*broker.NoLockError](results[i]); refused {
+			l.refused[vhost] = refusal
+			continue
+		}
+		l.held[vhost] = results[i] == nil
+		err = cmp.Or(err, results[i])
+	}
+	return busy >= 0, err
+}
+
+func (l *locks) release() {
+	vhosts := slices.Collect(maps.Keys(l.held))
+	forEach(l.client.Parallel(), len(vhosts), func(i int) { l.client.Unlock(vhosts[i]) })
+}
+
+// notes says why the apply went on without a lock, once for each cause.
+func (l *locks) notes() []string {
+	var notes []string
+	for _, vhost := range slices.Sorted(maps.Keys(l.refused)) {
+		notes = append(notes, fmt.Sprintf("no lock, so Warren only adds and updates: %v", l.refused[vhost]))
+	}
+	return slices.Compact(notes)
+}
+
+// quorumCountAge is how old the count that HTTP gives for a quorum queue can be, with a margin.
+const quorumCountAge = 6 * time.Second
+
+// activity reads counts with AMQP's help where there is a lock, and over HTTP elsewhere.
+func (l *locks) activity(ctx context.Context, queues []topology.Queue) (map[topology.ID]topology.Activity, error) {
+	var locked, unlocked []topology.Queue
+	for _, queue := range queues {
+		if l.held[queue.VHost] {
+			locked = append(locked, queue)
+		} else {
+			unlocked = append(unlocked, queue)
+		}
+	}
+	var fresh, listed map[topology.ID]topology.Activity
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		fresh, err = l.client.Inspect(ctx, locked)
+		return err
+	})
+	group.Go(func() (err error) {
+		if slices.ContainsFunc(unlocked, func(q topology.Queue) bool { return q.Type == topology.Quorum }) {
+			if err := sleep(ctx, quorumCountAge); err != nil {
+				return err
+			}
+		}
+		listed, err = l.client.Activity(ctx, unlocked)
+		return err
+	})
+	err := group.Wait()
+	all := map[topology.ID]topology.Activity{}
+	maps.Copy(all, fresh)
+	maps.Copy(all, listed)
+	return all, err
+}
+
+// ownPermissions returns the account's permission in each vhost whose queues, exchanges or bindings change. Only an
+// administrator may read them, and only for an account that the broker keeps itself; for others it returns none.
+func (a *applier) ownPermissions(ctx context.Context, d *draft) (map[string]topology.Permission, error) {
+	account := d.live.Broker.Account
+	changing := map[string]bool{}
+	for id := range d.changes {
+		if id.Kind.Traits().WriteTag == "" {
+			changing[id.VHost] = true
+		}
+	}
+	// What the plan itself grants is checked as a lockout.
+	maps.DeleteFunc(changing, func(vhost string, _ bool) bool {
+		return d.does(Create, topology.VHostID(vhost)) || d.changes[topology.PermissionID(vhost, account.Name)] != nil
+	})
+	if len(changing) == 0 || !account.HasTag(topology.TagAdministrator) {
+		return map[string]topology.Permission{}, nil
+	}
+	var mu sync.Mutex
+	permissions, internal := map[string]topology.Permission{}, false
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		live, err := a.client.Get(ctx, account)
+		user, exists := live.(topology.User)
+		internal = exists && a.client.HasPassword(user)
+		return err
+	})
+	for vhost := range changing {
+		group.Go(func() error {
+			none := topology.Permission{VHost: vhost, User: account.Name}
+			live, err := a.client.Get(ctx, none)
+			mu.Lock()
+			defer mu.Unlock()
+			if permissions[vhost] = none; live != nil {
+				permissions[vhost], _ = live.(topology.Permission)
+			}
+			return err
+		})
+	}
+	err := group.Wait()
+	maps.DeleteFunc(permissions, func(_ string, p topology.Permission) bool { return !internal || p.Unrestricted() })
+	return permissions, err
+}
+
+// forEach calls do for 0 to n-1, at most limit at a time, in about that order.
+func forEach(limit, n int, do func(i int)) {
+	next := make(chan int)
+	var wg sync.WaitGroup
+	for range min(limit, n) {
+		wg.Go(func() {
+			for i := range next {
+				do(i)
+			}
+		})
+	}
+	for i := range n {
+		next <- i
+	}
+	close(next)
+	wg.Wait()
+}
