@@ -33,6 +33,8 @@ Exit codes: 0 done, 1 error, 2 there are changes (only with --exit-code), 3 bloc
 		newTrace(p),
 		newTest(p),
 		newGraph(p),
+		newExport(p),
+		newRender(p),
 		newSchema(p),
 		newVersion(p),
 	)
