@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/warren/warren/internal/broker"
+	"github.com/warren/warren/reconcile"
 )
 
 // connectionFlags are the flags of a command that talks to a broker. Each has a WARREN_ variable, which it overrides.
@@ -126,4 +127,12 @@ func addPairs(add func(name, value string), pairs []string, separator, complaint
 		add(name, strings.TrimSpace(value))
 	}
 	return nil
+}
+
+func (f *connectionFlags) connect(p *process) (*reconcile.Broker, error) {
+	config, err := f.config(p)
+	if err != nil {
+		return nil, err
+	}
+	return reconcile.Connect(config)
 }

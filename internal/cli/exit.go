@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"strconv"
@@ -33,9 +32,6 @@ func (p *process) exit(err error) int {
 	if findings, ok := errors.AsType[topology.Findings](err); ok {
 		_ = report.Findings(p.stderr, findings, style)
 		return int(stoppedBy(findings))
-	}
-	if errors.Is(err, context.Canceled) {
-		err = errors.New("interrupted")
 	}
 	report.Error(p.stderr, err, style)
 	return int(exitFailed)

@@ -30,6 +30,8 @@ Exit codes: 0 done, 1 error, 2 there are changes (only with --exit-code), 3 bloc
 	root.SetFlagErrorFunc(flagError)
 	root.AddCommand(
 		newValidate(p),
+		newPlan(p),
+		newApply(p),
 		newTrace(p),
 		newTest(p),
 		newGraph(p),

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"context"
 	"errors"
 	"strings"
 
@@ -55,7 +56,11 @@ func errorText(err error) string {
 	if err == nil {
 		return ""
 	}
-	words := strings.Split(strings.TrimSpace(err.Error()), " ")
+	text := strings.TrimSpace(err.Error())
+	if errors.Is(err, context.Canceled) {
+		text = strings.ReplaceAll(text, context.Canceled.Error(), "interrupted")
+	}
+	words := strings.Split(text, " ")
 	for i, word := range words {
 		if !strings.Contains(word, "://user:password@host") { // the advice on how to write a URL
 			words[i] = topology.RedactText(word)

@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warren/warren/internal/planfile"
+	"github.com/warren/warren/internal/report"
+	"github.com/warren/warren/reconcile"
+	"github.com/warren/warren/topology"
+)
+
+type applyCommand struct {
+	*output
+	spec       *specFlags
+	connection *connectionFlags
+	options    reconcile.ApplyOptions
+	yes        bool
+	planPath   string
+
+	saved  *planfile.Plan
+	canAsk bool
+}
+
+func newApply(p *process) *cobra.Command {
+	c := &applyCommand{options: reconcile.ApplyOptions{LockTimeout: reconcile.DefaultLockTimeout}}
+	cmd := &cobra.Command{
+		Use:   "apply PATH...",
+		Short: "Make the broker match a spec",
+		Long: `Apply shows the plan, asks, makes the changes and reads them back. Without a terminal it needs --yes.
+It is safe to interrupt: the next apply finishes the job.`,
+		Example: `  warren apply topology/
+  warren apply topology/ --yes --var-file values/production.yaml
+  warren apply topology/ --allow replace:order.delay --wait 1h
+  warren apply --plan plan.json --yes`,
+		Args: func(cmd *cobra.Command, paths []string) error {
+			switch {
+			case c.planPath == "" && cmd.Flags().Changed("plan"): // An unset shell variable must not skip the review.
+				return usageError(cmd, errors.New("--plan names no file"))
+			case c.planPath != "" && len(paths) == 0:
+				return nil
+			}
+			return needPaths(cmd, paths)
+		},
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			var run report.Run
+			run.Err = c.run(cmd.Context(), paths, &run)
+			return c.finish(run)
+		},
+	}
+	c.output = addOutput(cmd, p)
+	c.spec = addSpecFlags(cmd).withAllow(cmd)
+	c.connection = addConnectionFlags(cmd)
+	cmd.Flags().BoolVarP(&c.yes, "yes", "y", false, "do not ask; this allows no hazard")
+	cmd.Flags().StringVar(&c.planPath, "plan", "", "make only the changes that plan --out saved to `FILE`; PATH is then optional")
+	addDuration(cmd, &c.options.Wait, "wait", "stay this long to finish work that waits for messages to leave")
+	addDuration(cmd, &c.options.LockTimeout, "lock-timeout", "wait this long for another apply of the same vhost")
+	addDuration(cmd, &c.options.Settle, "settle", "the pause that lets messages in flight land after a route has moved (default: a safe margin)")
+	return cmd
+}
+
+func (c *applyCommand) run(ctx context.Context, paths []string, run *report.Run) (err error) {
+	if run.Spec, err = c.load(paths); err != nil {
+		return err
+	}
+	broker, err := c.connection.connect(c.process)
+	if err != nil {
+		return err
+	}
+	defer broker.Close()
+
+	c.canAsk = c.terminal.stdin && c.terminal.stderr && !slices.Contains(paths, "-")
+	meter := startMeter(c.stderr, c.terminal.stderr && c.getenv("TERM") != "dumb")
+	defer meter.stop()
+	c.options.Allow, c.options.Progress = c.spec.allow, meter.update
+	c.options.LockTimeout = max(c.options.LockTimeout, 1) // To the library, zero is the default.
+	c.options.Approve = func(plan *reconcile.Plan) error {
+		defer meter.pause()()
+		return c.approve(ctx, plan)
+	}
+	if run.Result, err = broker.Apply(ctx, run.Spec, c.options); run.Result == nil {
+		return err
+	}
+	run.Plan = run.Result.Plan
+	if c.saved != nil && !c.planShown && run.Result.Count(reconcile.Done) == 0 { // A plan that is blocked or empty is never up for approval.
+		if stale := c.saved.Check(run.Plan); stale != nil {
+			return stale
+		}
+	}
+	return err
+}
+
+// load returns the spec at the paths, or else the one in the saved plan.
+func (c *applyCommand) load(paths []string) (s *topology.Spec, err error) {
+	if c.planPath == "" {
+		return c.spec.load(c.process, paths)
+	}
+	if c.saved, err = planfile.Read(c.planPath); err != nil {
+		return nil, err
+	}
+	c.spec.allow = append(c.spec.allow, c.saved.Consents()...)
+	if len(paths) > 0 {
+		if s, err = c.spec.load(c.process, paths); err != nil {
+			return nil, err
+		}
+		return s, c.saved.CheckSpec(s)
+	}
+	opts, err := c.spec.options(c.process)
+	if err != nil {
+		return nil, err
+	}
+	return c.saved.Spec(opts)
+}
+
+func (c *applyCommand) approve(ctx context.Context, plan *reconcile.Plan) error {
+	if c.saved != nil {
+		if err := c.saved.Check(plan); err != nil {
+			return err
+		}
+	}
+	c.planShown = true
+	if *c.format == formatText {
+		if err := report.Plan(c.stdout, plan, c.style(c.terminal.stdout)); err != nil {
+			return err
+		}
+	}
+	if c.yes {
+		return nil
+	}
+	if !c.canAsk {
+		return errors.New("there is no terminal to ask on: pass --yes to apply this plan")
+	}
+	if *c.format != formatText || !c.terminal.stdout {
+		if err := report.Plan(c.stderr, plan, c.style(true)); err != nil {
+			return err
+		}
+	}
+	return c.ask(ctx, fmt.Sprintf("Apply this to %s?", topology.Quote(plan.Broker.ClusterName)))
+}
+
+func (p *process) ask(ctx context.Context, question string) error {
+	fmt.Fprintf(p.stderr, "\n%s [y/N] ", question)
+	answered := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(p.stdin).ReadString('\n')
+		answered <- line
+	}()
+	select {
+	case <-ctx.Done():
+		fmt.Fprintln(p.stderr)
+		return ctx.Err()
+	case line := <-answered:
+		if answer := strings.ToLower(strings.TrimSpace(line)); answer != "y" && answer != "yes" {
+			return errors.New("the plan was not approved")
+		}
+		return nil
+	}
+}
