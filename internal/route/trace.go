@@ -161,7 +161,7 @@ func (t *tracer) follow(parent *Step, out edge, c traveller, p *pass) {
 		p.onwards = append(p.onwards, func() { t.shovel(parent, out.shovel, c) })
 	case out.to.Kind == topology.KindQueue:
 		step := parent.add(c.after, "%s%s", out.to, via)
-		p.onwards = append(p.onwards, func() { t.queue(step, out.to, c) })
+		p.onwards = append(p.onwards, func() { t.queue(step, out.to, c, len(p.onwards) == 1) })
 	default:
 		t.exchange(parent, out.to, via, c, p)
 	}

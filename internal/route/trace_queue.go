@@ -82,10 +82,15 @@ func (t *tracer) stay(queue topology.ID, c traveller) stay {
 // maxCopies is how many copies are followed out of one queue.
 const maxCopies = 16
 
-func (t *tracer) queue(step *Step, id topology.ID, c traveller) {
+func (t *tracer) queue(step *Step, id topology.ID, c traveller, onlyCopy bool) {
 	s := t.model.effective(id)
 	if t.entered[id] > 0 && c.last.closesCycle(id) {
 		t.cycles++
+		if v := t.model.opts.Version; v.Known() && !v.AtLeast(3, 13) && c.last.oneOff != nil {
+			t.unknown(step, c, id, false, "before 3.13, RabbitMQ may overlook a cycle once the message has been rejected")
+			return
+		}
+		c.held = c.held && onlyCopy
 		t.drop(step, c, id, "it has been dead-lettered from "+id.String()+" before and not rejected since, which RabbitMQ takes for a cycle")
 		return
 	}
@@ -125,6 +130,8 @@ func (t *tracer) refuses(step *Step, id topology.ID, s *Settings, c traveller) b
 	switch mode := s.Overflow.Value; {
 	case s.Overflow.Uncertain || mode == topology.OverflowRejectPublishDLX && s.Type == "":
 		t.unknown(step, c, id, false, doubt("overflow", id, s))
+	case mode == topology.OverflowRejectPublish && s.Type != topology.Classic && !t.named(t.scenario.Overflow, id):
+		t.unknown(step, c, id, false, id.String()+" has a length limit of 0, but a quorum queue refuses only once it is past its limit")
 	case mode == topology.OverflowRejectPublish:
 		t.drop(step, c, id, overflow+", and refuses it")
 	case mode == topology.OverflowRejectPublishDLX && s.Type == topology.Classic:

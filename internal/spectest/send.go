@@ -31,6 +31,7 @@ type watch struct {
 	stream     bool
 	rejections int
 	deliveries <-chan amqp.Delivery // nil while it stands aside
+	history    string               // of the message that came last
 }
 
 type run struct {
@@ -207,7 +208,9 @@ func (r *run) attach(w *watch) error {
 }
 
 func (r *run) receive(w *watch, d amqp.Delivery) error {
-	if !d.Redelivered && d.MessageId != fillerID {
+	// The redelivered flag cannot tell a new arrival from one that was put back: quorum queues pass it on.
+	if history := fmt.Sprint(d.Headers["x-death"]); history != w.history && d.MessageId != fillerID {
+		w.history = history
 		r.seen.arrivals = append(r.seen.arrivals, r.arrival(w.queue, d.RoutingKey, w.stream))
 	}
 	switch {
