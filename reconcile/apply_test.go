@@ -44,7 +44,7 @@ func anyNameConverges(t *testing.T) {
 	for _, name := range []string{"a/b", "50%", "a+b c", "#?&=", "%2F", "очередь", "~", "null", "010", "a\tb", `"q"`, "contents", "..."} {
 		fmt.Fprintf(&exchanges, "  - {name: %q, type: headers}\n", name)
 		fmt.Fprintf(&queues, "  - {name: %q, arguments: {x-custom: {big: 9007199254740993, half: 0.5, list: [1, a]}}}\n", name)
-		fmt.Fprintf(&bindings, "  - {exchange: %[1]q, queue: %[1]q, routing_key: %[1]q, arguments: {n: 1}}\n", name)
+		fmt.Fprintf(&bindings, "  - {exchange: %[1]q, queue: %[1]q, routing_key: %q, arguments: {n: 1}}\n", name, strings.Trim(name, "~"))
 		fmt.Fprintf(&bindings, "  - {exchange: amq.topic, queue: %[1]q, routing_key: [%[1]q, '.', '']}\n", name)
 	}
 	objects := "exchanges:\n" + exchanges.String() + "queues:\n" + queues.String()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -89,10 +90,12 @@ func (s *site) publishUntil(exchange string, headers amqp.Table) (stop func() []
 			}
 		}
 	}()
-	return func() []string {
+	stop = sync.OnceValue(func() []string {
 		close(stopped)
 		return <-sent
-	}
+	})
+	s.t.Cleanup(func() { stop() })
+	return stop
 }
 
 func wantEachOnce(t *testing.T, sent []string, received []amqp.Delivery) {

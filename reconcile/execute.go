@@ -228,10 +228,14 @@ func (e *execution) finishJob(j *job, o replace.Outcome) error {
 			e.set(id, Outcome{Status: Done, Note: o.Note})
 		}
 	}
-	if o.Err != nil {
+	switch {
+	case o.Err == nil:
+		return nil
+	case j.isSwitch():
+		return fmt.Errorf("move the routes of %s to %s: %w", j.Old.ID(), j.New.ID(), o.Err)
+	default:
 		return fmt.Errorf("replace %s: %w", j.Old.ID(), o.Err)
 	}
-	return nil
 }
 
 // moving returns a callback that sums up the progress of jobs that run side by side.

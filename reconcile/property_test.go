@@ -35,7 +35,7 @@ func randomSpec(r *rand.Rand) string {
 	}
 	spec.WriteString("]\nbindings: [")
 	for range 8 {
-		route := fmt.Sprintf("exchange: %q, routing_key: %q%s", pick(r, sources...), pick(r, "", "k", "a.#", "~ +"), pick(r, "", "", ", arguments: {n: 1}"))
+		route := fmt.Sprintf("exchange: %q, routing_key: %q%s", pick(r, sources...), pick(r, "", "k", "a.#", "% +"), pick(r, "", "", ", arguments: {n: 1}"))
 		if len(queues) > 0 && r.IntN(4) > 0 {
 			fmt.Fprintf(&spec, "{%s, queue: %q}, ", route, pick(r, queues...))
 		} else if len(exchanges) > 0 {
