@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"slices"
 
 	rabbithole "github.com/michaelklishin/rabbit-hole/v2"
 
@@ -17,6 +18,8 @@ func listVHosts(ctx context.Context, pass *reader, _ string) ([]topology.Resourc
 	if err != nil {
 		return nil, err
 	}
+	// One that is deleted while the list is made has no name in it.
+	vhosts = slices.DeleteFunc(vhosts, func(r topology.Resource) bool { return r.ID().Name == "" })
 	broker, err := pass.identify(ctx)
 	for i, r := range vhosts {
 		v := r.(topology.VHost)

@@ -101,7 +101,7 @@ var endpoints = map[topology.Kind]endpoint{
 		},
 	},
 	topology.KindBinding: {
-		list: listAt[wire.Binding]("bindings", theVHost), get: getBindings, put: typed(putBinding), del: typed(deleteBinding),
+		list: listBindings, get: getBindings, put: typed(putBinding), del: typed(deleteBinding),
 	},
 	topology.KindFederationUpstream: parameters(listAt[wire.Parameter]("parameters", topology.ComponentFederationUpstream, theVHost)),
 	topology.KindParameter:          parameters(listOtherParameters),

@@ -47,6 +47,7 @@ func fixtures(vhost, user string) []topology.Resource {
 		topology.Binding{VHost: vhost, Source: nasty, Destination: nasty, Arguments: nested},
 		topology.Binding{VHost: vhost, Source: "nested", Destination: nasty, ToExchange: true},
 		topology.Binding{VHost: vhost, Source: "nested", Destination: nasty, RoutingKey: "null"},
+		topology.Binding{VHost: vhost, Source: "nested", Destination: nasty, RoutingKey: "null", Arguments: scalars},
 		topology.Binding{VHost: vhost, Source: "nested", Destination: nasty, RoutingKey: "undefined"},
 		topology.Binding{VHost: vhost, Source: "nested", Destination: nasty, RoutingKey: "."},
 		topology.Binding{VHost: vhost, Source: "nested", Destination: nasty, RoutingKey: ".."},
@@ -318,4 +319,39 @@ func TestUnsupportedAsksNothingForPlainObjects(t *testing.T) {
 	must(t, err)
 	equal(t, "problems", 1, len(problems))
 	wantError(t, errors.New(problems[delayed.ID()]), "rabbitmq_delayed_message_exchange")
+}
+
+func TestReadWhileVHostsComeAndGo(t *testing.T) {
+	t.Parallel()
+	node := brokertest.Shared(t)
+	c, v := connect(t, node), topology.VHost{Name: brokertest.UniqueName("fleeting")}
+	done := make(chan error)
+	go func() {
+		var err error
+		for range 4 {
+			err = errors.Join(err, c.Put(t.Context(), v), c.Delete(t.Context(), v))
+		}
+		done <- err
+	}()
+	for {
+		select {
+		case err := <-done:
+			must(t, err)
+			return
+		default:
+			if _, err := c.Read(t.Context(), queuesIn(v.Name)); err != nil {
+				t.Error(err)
+			}
+		}
+	}
+}
+
+func TestUnlistableBindingIsNamed(t *testing.T) {
+	t.Parallel()
+	c, v := locked(t)
+	put(t, c, topology.Binding{
+		VHost: v.Name, Source: "amq.direct", Destination: "amq.topic", ToExchange: true, RoutingKey: "a~b", Arguments: topology.Table{"n": topology.Int(1)},
+	})
+	_, err := c.Read(t.Context(), broker.Query{VHosts: map[string][]topology.Kind{v.Name: {topology.KindBinding}}})
+	wantError(t, err, "~ in its routing key")
 }

@@ -20,6 +20,8 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrDenied means that the account is logged in, but lacks a tag or a permission.
 	ErrDenied = errors.New("access denied")
+
+	errCrashed = errors.New("internal server error")
 )
 
 // failure is an error whose text is complete: that of its cause may hold secrets, and is never shown.
@@ -111,7 +113,7 @@ func (t *transport) judge(method string, response *http.Response, body []byte) *
 	answer := fmt.Sprintf("%s answered %d %s", t.root, status, http.StatusText(status))
 	switch {
 	case status == http.StatusInternalServerError:
-		return &failure{text: answer + "; the broker's log says why", transient: true}
+		return &failure{text: answer + "; the broker's log says why", cause: errCrashed, transient: true}
 	case transientStatus(status):
 		return &failure{text: answer + "; the broker or a proxy in front of it is in trouble, so try again later", transient: true}
 	case status == http.StatusUnauthorized && len(body) == 0:

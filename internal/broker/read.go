@@ -54,11 +54,11 @@ func (c *Client) Read(ctx context.Context, query Query) (*topology.Snapshot, err
 // ReadVisible is Read that also returns the optional listings which the account was denied.
 func (c *Client) ReadVisible(ctx context.Context, query Query) (snapshot *topology.Snapshot, denied Query, err error) {
 	var listings []*listing
-	// Listings disagree while someone creates or deletes a vhost.
+	// Listings disagree while someone creates or deletes what they list.
 	cancelled := poll(ctx, clusterLag, func() (bool, error) {
 		listings = query.listings()
 		snapshot, err = c.readOnce(ctx, listings, query.Optional)
-		return !errors.Is(err, errUnsettled), nil
+		return !errors.Is(err, errUnsettled) && !errors.Is(err, errForeign), nil
 	})
 	if err != nil {
 		return nil, Query{}, cmp.Or(cancelled, err)
@@ -76,8 +76,11 @@ func (c *Client) ReadVisible(ctx context.Context, query Query) (snapshot *topolo
 	return snapshot, denied, nil
 }
 
-var errUnsettled = errors.New("the broker's list of vhosts disagrees with its listings in this one; " +
-	"a proxy in between must pass paths on as they are, %2F included")
+var (
+	errUnsettled = errors.New("the broker's list of vhosts disagrees with its listings in this one; " +
+		"a proxy in between must pass paths on as they are, %2F included")
+	errForeign = errors.New("the reply holds something that is not one of them; check --url")
+)
 
 func (c *Client) readOnce(ctx context.Context, listings []*listing, optional []topology.Kind) (*topology.Snapshot, error) {
 	pass := &reader{Client: c}
@@ -128,7 +131,7 @@ func (l *listing) read(ctx context.Context, pass *reader) {
 	l.ids = make([]topology.ID, len(l.objects))
 	for i, r := range l.objects {
 		if l.ids[i] = r.ID(); l.ids[i].Name == "" || l.ids[i].VHost != l.vhost {
-			l.err = errors.New("the reply holds something that is not one of them; check --url")
+			l.err = errForeign
 		}
 	}
 }

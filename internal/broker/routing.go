@@ -62,6 +62,15 @@ func between(b topology.Binding) []string {
 	return []string{"bindings", b.VHost, "e", b.Source, string(b.To().Kind[:1]), b.Destination}
 }
 
+func listBindings(ctx context.Context, pass *reader, vhost string) ([]topology.Resource, error) {
+	bindings, err := fetchAll[wire.Binding](ctx, pass.Client, nil, "bindings", vhost)
+	if errors.Is(err, errCrashed) {
+		err = fmt.Errorf("%w. One known cause is a binding that has arguments and a ~ in its routing key: "+
+			"find it with rabbitmqctl list_bindings, and unbind it over AMQP", err)
+	}
+	return bindings, err
+}
+
 func getBindings(ctx context.Context, c *Client, r topology.Resource) ([]topology.Resource, error) {
 	return fetchAll[wire.Binding](ctx, c, nil, between(r.(topology.Binding))...)
 }
@@ -117,7 +126,7 @@ func deleteVariants(ctx context.Context, c *Client, b topology.Binding) error {
 			continue
 		}
 		key := live.PropertiesKey
-		if slices.Contains([]string{".", "..", "null", "undefined"}, key) {
+		if slices.Contains([]string{".", "..", "null", "undefined"}, b.RoutingKey) {
 			// The broker misreads these in a path. It unescapes the key once more, which hides them until then.
 			key = fmt.Sprintf("%%%02X%s", key[0], key[1:])
 		}

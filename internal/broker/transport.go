@@ -131,7 +131,7 @@ func (t *transport) attempt(ctx context.Context, method, address string, body []
 		failed.transient = t.login.superseded(secret)
 	}
 	if seconds, err := strconv.Atoi(response.Header.Get("Retry-After")); err == nil && seconds > 0 && failed.transient {
-		failed.cause = backoff.RetryAfter(min(seconds, int(maxRetryAfter.Seconds())))
+		failed.cause = errors.Join(failed.cause, backoff.RetryAfter(min(seconds, int(maxRetryAfter.Seconds()))))
 	}
 	return nil, failed
 }

@@ -99,6 +99,7 @@ func TestWrongListingIsNeverTheState(t *testing.T) {
 		"list for object":  {"/api/overview", answer(200, "[]"), "did not answer as RabbitMQ"},
 		"another JSON API": {"/api/overview", answer(200, "{}"), "rabbitmq_version"},
 		"gateway's 403":    {"/api/", brokertest.Status(403), "--header"},
+		"lasting 500":      {"/api/queues", brokertest.Status(500), "broker's log"},
 		"lasting 502":      {"/api/queues", brokertest.Status(502), "502"},
 	} {
 		t.Run(name, func(t *testing.T) {
