@@ -1,12 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/spf13/cobra"
 
 	"github.com/warren/warren/spec"
@@ -20,11 +20,7 @@ type consents []topology.Consent
 func (f *specFlags) withAllow(cmd *cobra.Command) *specFlags {
 	cmd.Flags().Var(&f.allow, "allow", "accept a finding, on every object or on those whose name matches (repeatable)")
 	_ = cmd.RegisterFlagCompletionFunc("allow", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-		var codes []string
-		for _, code := range spec.Codes() {
-			codes = append(codes, string(code))
-		}
-		return codes, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+		return codeNames(), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 	})
 	return f
 }
@@ -50,17 +46,22 @@ func (c *consents) Set(text string) error {
 }
 
 func checkCode(code topology.Code) error {
-	known := spec.Codes()
 	switch {
-	case slices.Contains(known, code):
+	case slices.Contains(spec.Codes(), code):
 		return nil
 	case !code.Allowable():
 		return fmt.Errorf("no consent accepts %q findings", code)
 	case code == "" || code == "all" || strings.Contains(string(code), "*"):
 		return errors.New("nothing allows everything: name the code that the plan prints, as in message-loss:NAME")
 	}
-	nearest := slices.MinFunc(known, func(a, b topology.Code) int {
-		return levenshtein.ComputeDistance(string(code), string(a)) - levenshtein.ComputeDistance(string(code), string(b))
-	})
-	return fmt.Errorf("unknown code %q (the nearest is %q)", code, nearest)
+	hint := cmp.Or(topology.DidYouMean(string(code), slices.Values(codeNames())), "use the one that the plan prints")
+	return fmt.Errorf("unknown code %q: %s", code, hint)
+}
+
+func codeNames() []string {
+	var names []string
+	for _, code := range spec.Codes() {
+		names = append(names, string(code))
+	}
+	return names
 }

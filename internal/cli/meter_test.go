@@ -13,7 +13,7 @@ func TestMeterLogsNowAndThen(t *testing.T) {
 	m := &meter{w: &log, started: time.Now()}
 	locking := reconcile.Progress{Doing: "waiting for the lock"}
 	for _, step := range []struct {
-		second   time.Duration
+		second   int
 		progress reconcile.Progress
 		want     string
 	}{
@@ -26,7 +26,7 @@ func TestMeterLogsNowAndThen(t *testing.T) {
 	} {
 		log.Reset()
 		m.update(step.progress)
-		if m.show(m.started.Add(step.second * time.Second)); log.String() != step.want {
+		if m.show(m.started.Add(time.Duration(step.second) * time.Second)); log.String() != step.want {
 			t.Errorf("second %d: got %q, want %q", step.second, &log, step.want)
 		}
 	}

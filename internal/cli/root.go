@@ -32,6 +32,7 @@ Exit codes: 0 done, 1 error, 2 there are changes (only with --exit-code), 3 bloc
 		newValidate(p),
 		newPlan(p),
 		newApply(p),
+		newDiff(p),
 		newTrace(p),
 		newTest(p),
 		newGraph(p),

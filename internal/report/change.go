@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -39,10 +40,8 @@ func (l layout) title(c reconcile.Change) string {
 	if c.ID.Detail != "" {
 		title += "  " + c.ID.Detail
 	}
-	for _, f := range c.Fields {
-		if inTitle(c, f) {
-			title += " (" + f.Unit.Format(f.New) + ")"
-		}
+	if i := slices.IndexFunc(c.Fields, func(f reconcile.FieldChange) bool { return inTitle(c, f) }); i >= 0 {
+		title += " (" + showValue(c.Fields[i].New, topology.UnitNone) + ")"
 	}
 	if c.Activity != nil {
 		title += "  (" + atStake(*c.Activity) + ")"

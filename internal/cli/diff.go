@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warren/warren/internal/adopt"
+	"github.com/warren/warren/internal/report"
+	"github.com/warren/warren/reconcile"
+	"github.com/warren/warren/spec"
+	"github.com/warren/warren/topology"
+)
+
+type diffCommand struct {
+	*output
+	spec            *specFlags
+	old             specFlags
+	allowMissingOld bool
+	vhosts          []string
+}
+
+func newDiff(p *process) *cobra.Command {
+	c := &diffCommand{}
+	cmd := &cobra.Command{
+		Use:   "diff OLD NEW",
+		Short: "Show the plan between two specs, with no broker",
+		Long: `Diff shows the plan for a broker that has OLD and nothing else. It needs no broker and no credentials.
+Each side is a spec file, a folder, a definitions file (*.json), or "-" for standard input.`,
+		Example: `  git show main:shop.yaml | warren diff - shop.yaml
+  warren diff base/topology topology --allow-missing-old --format markdown
+  warren diff topology topology --old-var-file staging.yaml --var-file production.yaml
+  warren diff definitions.json shop.yaml --vhost shop`,
+		Args: func(cmd *cobra.Command, paths []string) error {
+			switch {
+			case len(paths) != 2:
+				return usageError(cmd, errors.New("name two specs, OLD and NEW"))
+			case paths[0] == "-" && paths[1] == "-":
+				return usageError(cmd, errors.New("only one side can be standard input"))
+			}
+			return needPaths(cmd, paths)
+		},
+		RunE: func(_ *cobra.Command, paths []string) error { return c.finish(c.run(paths[0], paths[1])) },
+	}
+	c.output = addOutput(cmd, p).withExitCode(cmd)
+	c.spec = addSpecFlags(cmd).withAllow(cmd)
+	flags := cmd.Flags()
+	flags.StringArrayVar(&c.old.vars, "old-var", nil, "for OLD, use these `NAME=value` in place of --var (repeatable)")
+	flags.StringArrayVar(&c.old.varFiles, "old-var-file", nil, "for OLD, use this `FILE` in place of --var-file (repeatable)")
+	flags.BoolVar(&c.allowMissingOld, "allow-missing-old", false, "take an OLD that is missing or empty as a broker with nothing on it")
+	flags.StringArrayVar(&c.vhosts, "vhost", nil, "take only this `VHOST` from a definitions file (repeatable)")
+	return cmd
+}
+
+// side is one side of a diff.
+type side struct {
+	spec *topology.Spec
+	// adopted is set for a definitions file, and notes says what its spec leaves out.
+	adopted bool
+	notes   []string
+	err     error
+}
+
+func (c *diffCommand) run(oldPath, newPath string) report.Run {
+	var before side
+	var loading sync.WaitGroup
+	loading.Go(func() { before = c.loadOld(oldPath) })
+	after := c.load(newPath, c.spec, false)
+	loading.Wait()
+	for _, note := range slices.Concat(before.notes, after.notes) {
+		c.note(note)
+	}
+	if err := cmp.Or(after.err, before.err); err != nil {
+		return report.Run{Err: err}
+	}
+	plan := reconcile.Diff(before.spec, after.spec, reconcile.Options{Allow: c.spec.allow})
+	for i, f := range plan.Findings {
+		// A definitions file has no "allow" of its own, so its mistakes neither stop the run nor go unsaid.
+		if after.adopted && f.Allowed && !f.Code.IsHazard() {
+			plan.Findings[i].Allowed, plan.Findings[i].Severity = false, topology.SeverityWarning
+		}
+	}
+	return report.Run{Spec: after.spec, Plan: plan}
+}
+
+func (c *diffCommand) loadOld(path string) side {
+	flags := c.old
+	flags.allow = consents{{Code: topology.CodeSuspect}} // The change may be the one that mends them.
+	if flags.vars == nil {
+		flags.vars = c.spec.vars
+	}
+	if flags.varFiles == nil {
+		flags.varFiles = c.spec.varFiles
+	} else if c.allowMissingOld {
+		flags.varFiles = slices.DeleteFunc(flags.varFiles, missing)
+	}
+	switch {
+	case path == os.DevNull, c.allowMissingOld && (missing(path) || emptyFolder(path)):
+		return side{spec: topology.NewSpec()}
+	case missing(path):
+		return side{err: fmt.Errorf("%s does not exist; --allow-missing-old takes that as an empty spec", path)}
+	}
+	return c.load(path, &flags, c.allowMissingOld)
+}
+
+func missing(path string) bool {
+	_, err := os.Stat(path)
+	return path != "-" && errors.Is(err, fs.ErrNotExist)
+}
+
+func emptyFolder(path string) bool {
+	entries, err := os.ReadDir(path)
+	return err == nil && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !strings.HasPrefix(e.Name(), ".") })
+}
+
+func (c *diffCommand) load(path string, flags *specFlags, mayBeEmpty bool) side {
+	opts, err := flags.options(c.process)
+	if err != nil {
+		return side{err: err}
+	}
+	if info, err := os.Stat(path); path != "-" && (err != nil || info.IsDir()) {
+		s, err := spec.Load([]string{path}, opts)
+		return side{spec: s, err: err}
+	}
+	data, err := c.readDefinitions(path)
+	if path == "-" {
+		path = "<stdin>"
+	}
+	switch {
+	case err != nil:
+		return side{err: err}
+	case mayBeEmpty && len(bytes.TrimSpace(data)) == 0:
+		return side{spec: topology.NewSpec()}
+	case !isDefinitions(path, data):
+		s, err := spec.Parse(path, data, opts)
+		return side{spec: s, err: err}
+	}
+	result, err := adopt.FromFile(path, data, c.vhosts, true)
+	for i, note := range result.Notes {
+		result.Notes[i] = path + ": " + note
+	}
+	return side{spec: result.Spec, adopted: true, notes: result.Notes, err: err}
+}
+
+// isDefinitions goes by the file's name or, for a pipe, which has none, by how it starts.
+func isDefinitions(path string, data []byte) bool {
+	switch strings.ToLower(filepath.Ext(path)) {
+	case ".json":
+		return true
+	case ".yaml", ".yml":
+		return false
+	default:
+		return bytes.HasPrefix(bytes.TrimSpace(data), []byte("{"))
+	}
+}

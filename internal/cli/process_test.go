@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/spf13/pflag"
+
+	"github.com/warren/warren/internal/brokertest"
+)
+
+// onTerminal runs the command as if its streams were a terminal, on which the input is typed.
+func onTerminal(t *testing.T, environ []string, input string, args ...string) (code int, stdout, stderr string) {
+	t.Helper()
+	var out, diagnostics strings.Builder
+	p := &process{environ: environ, stdin: strings.NewReader(input), stdout: &out, stderr: &diagnostics}
+	p.terminal.stdin, p.terminal.stdout, p.terminal.stderr = true, true, true
+	return p.run(t.Context(), args), out.String(), diagnostics.String()
+}
+
+func TestApplyAsksOnATerminal(t *testing.T) {
+	t.Parallel()
+	node := brokertest.Shared(t)
+	vhost := node.NewVHost(t)
+	environ := []string{"WARREN_URL=" + node.URL, "WARREN_VAR_VHOST=" + vhost.Name}
+	const path = "testdata/queue.yaml"
+
+	for _, answer := range []string{"", "\n", "no\n", "yesterday\n"} {
+		code, stdout, stderr := onTerminal(t, environ, answer, "apply", path)
+		if code != 1 || !strings.Contains(stdout, "Plan: 1 to create.") || !strings.Contains(stderr, "[y/N]") || node.Exists(t, vhost.Path("queues", "work")) {
+			t.Fatalf("answer %q: exit code %d\n%s%s", answer, code, stdout, stderr)
+		}
+	}
+	code, stdout, stderr := onTerminal(t, environ, "Yes\r\n", "apply", path, "--format", "json")
+	if code != 0 || !strings.HasPrefix(stdout, "{") || !strings.Contains(stderr, "Plan: 1 to create.") || !node.Exists(t, vhost.Path("queues", "work")) {
+		t.Fatalf("exit code %d\n%s%s", code, stdout, stderr)
+	}
+	if code, _, stderr = onTerminal(t, environ, "", "apply", path); code != 0 || strings.Contains(stderr, "[y/N]") {
+		t.Fatalf("with nothing to change: exit code %d\n%s", code, stderr)
+	}
+}
+
+func TestColorIsForTerminalsThatWantIt(t *testing.T) {
+	for variable, want := range map[string]bool{"TERM=xterm": true, "NO_COLOR=": true, "NO_COLOR=1": false, "TERM=dumb": false} {
+		if _, _, stderr := onTerminal(t, []string{variable}, "", "no-such-command"); strings.Contains(stderr, "\x1b[") != want {
+			t.Errorf("%s: %q", variable, stderr)
+		}
+	}
+}
+
+func TestEveryCommandHasHelpAndIsInTheReference(t *testing.T) {
+	reference, err := os.ReadFile(filepath.Join(brokertest.Root(), "docs", "commands.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, cmd := range newRoot(&process{}).Commands() {
+		if cmd.Short == "" || !strings.Contains(cmd.Example, "warren "+cmd.Name()) {
+			t.Errorf("%s needs a summary and an example", cmd.Name())
+		}
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			if !strings.Contains(string(reference), "`--"+flag.Name) {
+				t.Errorf("docs/commands.md lacks --%s of %s", flag.Name, cmd.Name())
+			}
+		})
+	}
+}

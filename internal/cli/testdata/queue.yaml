@@ -1,0 +1,2 @@
+vhost: ${VHOST}
+queues: [{name: work}]
