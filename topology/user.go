@@ -72,7 +72,7 @@ func (u User) Complete(live Resource) Resource {
 		u.Limits = existing.Limits
 	}
 	if u.PasswordHash == nil && (u.Password == "" || existing.HasPassword(u.Password)) {
-		u.Password, u.PasswordHash, u.HashingAlgorithm = "", existing.PasswordHash, existing.HashingAlgorithm
+		u.Password, u.PasswordHash, u.HashingAlgorithm = existing.Password, existing.PasswordHash, existing.HashingAlgorithm
 	}
 	return u
 }
