@@ -10,11 +10,8 @@ import (
 func (c *checker) vhost(v VHost) {
 	c.name("vhost", v.Name)
 	c.tags(v.Tags)
-	if v.DefaultQueueType != "" && c.value(CodeInvalid, "default_queue_type", anyQueueType, String(v.DefaultQueueType)) {
-		c.needs(release311, "default_queue_type", "default_queue_type")
-	}
-	if v.Protected != nil && *v.Protected {
-		c.needs(Version{Major: 4, Minor: 1}, "deletion_protection", "deletion_protection")
+	if v.DefaultQueueType != "" {
+		c.value(CodeInvalid, "default_queue_type", anyQueueType, String(v.DefaultQueueType))
 	}
 }
 
