@@ -15,15 +15,23 @@ type assembler struct {
 	findings topology.Findings
 	// faulty holds the objects that are declared with a mistake.
 	faulty map[topology.ID]bool
+	// halfBound holds the sources of faulty bindings.
+	halfBound []topology.ID
 	// firstGiven holds where each setting of a vhost, or of the whole spec, was first written.
 	firstGiven  map[[2]string]topology.Position
+	reported    map[placedMessage]bool
 	suggestions int
+}
+
+type placedMessage struct {
+	at      topology.Position
+	message string
 }
 
 func assemble(readers []*reader, consents []topology.Consent) (*Spec, error) {
 	var documents []*document
 	objects, whole := 0, true
-	a := assembler{faulty: map[topology.ID]bool{}, firstGiven: map[[2]string]topology.Position{}}
+	a := assembler{faulty: map[topology.ID]bool{}, firstGiven: map[[2]string]topology.Position{}, reported: map[placedMessage]bool{}}
 	for _, r := range readers {
 		documents, a.findings = append(documents, r.documents...), append(a.findings, r.findings...)
 		objects, whole = objects+r.objects, whole && !r.stopped
@@ -71,7 +79,14 @@ func (a *assembler) fail(e *entry, field, message, fix string) {
 
 func (a *assembler) report(e *entry, problems ...topology.Problem) {
 	for _, p := range problems {
-		a.findings = append(a.findings, p.Finding(e.id, e.Declaration))
+		f := p.Finding(e.id, e.Declaration)
+		if e.Delay != "" && e.id == topology.ExchangeID(e.id.VHost, e.Delay) {
+			f.Message = delayName(e.Delay) + ": " + p.Message
+		}
+		// One line can be at fault in many objects, through defaults, anchors and shorthands.
+		if key := (placedMessage{f.Position, p.Message}); !a.reported[key] {
+			a.findings, a.reported[key] = append(a.findings, f), p.Code == topology.CodeInvalid
+		}
 	}
 }
 
@@ -84,8 +99,8 @@ func (a *assembler) addDocument(d *document) {
 		a.addVHost(d)
 		a.addScope(d)
 	}
-	for i := range d.entries {
-		a.add(&d.entries[i])
+	for _, e := range d.entries {
+		a.add(e)
 	}
 }
 
@@ -156,7 +171,7 @@ func (a *assembler) add(e *entry) {
 	if e.faulty {
 		a.faulty[e.id] = true
 		if b, ok := e.resource.(topology.Binding); ok {
-			a.faulty[b.From()] = true
+			a.halfBound = append(a.halfBound, b.From())
 		}
 		return
 	}
@@ -166,22 +181,28 @@ func (a *assembler) add(e *entry) {
 		a.store(e)
 	case earlier.Mode != e.Mode || earlier.Replaces != e.Replaces || earlier.Delay != e.Delay ||
 		e.Mode == topology.Managed && !reflect.DeepEqual(a.Objects[e.id], e.resource):
-		a.fail(e, "", repeatMessage(earlier, e.Declaration), "remove one, or make them identical")
+		message, fix := repeatMessage(earlier, e.Declaration)
+		a.fail(e, "", message, fix)
 	default:
 		earlier.Allow = union(earlier.Allow, e.Allow)
 		a.Declarations[e.id] = earlier
 	}
 }
 
-func repeatMessage(earlier, later topology.Declaration) string {
-	if delay := cmp.Or(later.Delay, earlier.Delay); delay != "" {
-		return "it is a part of the delay " + topology.Quote(delay) + ", and is also declared at " + earlier.Position.String()
+func repeatMessage(earlier, later topology.Declaration) (message, fix string) {
+	if later.Delay != "" {
+		return "the delay needs this name, which is taken at " + earlier.Position.String(), "rename one, or remove the other declaration"
 	}
-	return "it is declared differently at " + earlier.Position.String()
+	return "it is declared differently at " + earlier.Position.String(), "remove one, or make them identical"
 }
 
 // hideFaulty makes external what a mistake leaves in doubt, so that nothing is concluded from half an object.
 func (a *assembler) hideFaulty() {
+	for _, id := range a.halfBound {
+		if a.Objects.Has(id) {
+			a.faulty[id] = true
+		}
+	}
 	for id := range a.faulty {
 		if id.Kind == topology.KindQueue || id.Kind == topology.KindExchange {
 			delete(a.Objects, id)

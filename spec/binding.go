@@ -25,7 +25,7 @@ func (b bindings) parts() []topology.Resource {
 
 func destinationField(key, doc string, toExchange bool) field[bindings] {
 	return field[bindings]{
-		key: key, doc: doc, schema: text.schema, ofDeclaration: true,
+		key: key, doc: doc, schema: text.schema, anyMode: true,
 		read: func(r *reader, n *yaml.Node, b *bindings) { b.Destination, b.ToExchange = text.read(r, n), toExchange },
 		write: func(w *writer, b, _ *bindings) *item {
 			if b.ToExchange != toExchange {
@@ -36,9 +36,6 @@ func destinationField(key, doc string, toExchange bool) field[bindings] {
 	}
 }
 
-// ofIdentity marks an optional field that says which object is meant.
-func (f field[T]) ofIdentity() field[T] { f.ofDeclaration = true; return f }
-
 var bindingMapping = &mapping[bindings]{
 	initial: bindings{keys: []string{""}}, oneLine: true,
 	fields: []field[bindings]{
@@ -46,10 +43,10 @@ var bindingMapping = &mapping[bindings]{
 		destinationField("queue", "The queue that they go to.", false),
 		destinationField("to_exchange", "The exchange that they go to, in place of a queue.", true),
 		bind("routing_key", `A key or a list of keys, each a binding. Quote one that starts with # or *. Default: "".`, oneOrMore(text),
-			func(b *bindings) *[]string { return &b.keys }).ofIdentity(),
+			func(b *bindings) *[]string { return &b.keys }).inAnyMode(),
 		tableField("arguments", "For a headers exchange, x-match and the headers to match.",
 			openTable{known: knownIn(topology.KindBinding), fieldName: prefixed("arguments."), public: true},
-			func(b *bindings) *topology.Table { return &b.Arguments }).ofIdentity(),
+			func(b *bindings) *topology.Table { return &b.Arguments }).inAnyMode(),
 		absentField[bindings](), allowField[bindings](),
 	},
 	finish: func(r *reader, n *yaml.Node, _ *bindings) { r.exactlyOne(n, "queue", "to_exchange") },

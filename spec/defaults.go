@@ -28,10 +28,7 @@ func defaultsField[T any](key string, m *mapping[T], at func(*defaults) *default
 		read: func(r *reader, n *yaml.Node, d *defaults) {
 			given := defaultsFor[T]{settings: m.initial, sources: map[string]topology.FieldSource{}}
 			declaration, mistakes := r.declare(n, func() { m.read(r, n, &given.settings) })
-			if blame(mistakes, "defaults."+key, topology.ID{}); len(mistakes) > 0 {
-				d.faulty = true
-				return
-			}
+			blame(mistakes, "defaults."+key, topology.ID{})
 			for _, source := range declaration.Fields {
 				given.sources[source.Name] = source
 			}
@@ -46,6 +43,16 @@ var defaultsMapping = &mapping[defaults]{nullable: true, fields: []field[default
 	defaultsField("exchange", &mapping[exchange]{initial: exchange{Durable: true}, nullable: true, fields: exchangeSettings},
 		func(d *defaults) *defaultsFor[exchange] { return &d.exchange }),
 }}
+
+var defaultsSection = field[document]{
+	key: "defaults", doc: "Settings for this document's queues and exchanges.", schema: defaultsMapping.schema().orNull(true),
+	read: func(r *reader, n *yaml.Node, d *document) {
+		if errors := len(r.findings); !isNull(n) {
+			defaultsMapping.read(r, n, &d.defaults)
+			d.defaults.faulty = len(r.findings) > errors
+		}
+	},
+}
 
 // inherits reports whether the current object takes the field from the defaults, and if so notes where it is written.
 func (d *defaultsFor[T]) inherits(r *reader, field string) bool {
@@ -65,15 +72,10 @@ func inherit[T, V any](r *reader, d *defaultsFor[T], field string, own *V, fallb
 
 // inheritArguments adds the default arguments that suit the object.
 func inheritArguments[T any](r *reader, d *defaultsFor[T], own *topology.Table, fallback topology.Table, suits func(key string) bool) {
-	fields := r.declaration.Fields
-	// A mapping that is given with nothing in it, such as dead_letter: null, unsets all that it stands for.
-	emptied := func(field string) bool {
-		group, _, nested := strings.Cut(field, ".")
-		return nested && slices.ContainsFunc(fields, func(f topology.FieldSource) bool { return f.Name == group }) &&
-			!slices.ContainsFunc(fields, func(f topology.FieldSource) bool { return strings.HasPrefix(f.Name, group+".") })
-	}
 	for _, key := range fallback.Keys() {
-		if field := topology.ArgumentField(key); suits(key) && !emptied(field) && d.inherits(r, field) {
+		field := topology.ArgumentField(key)
+		group, _, _ := strings.Cut(field, ".") // dead_letter: null unsets all its parts
+		if suits(key) && !slices.Contains(r.nulls, group) && d.inherits(r, field) {
 			if *own == nil {
 				*own = make(topology.Table, len(fallback))
 			}
@@ -87,8 +89,7 @@ func (r *reader) applyQueueDefaults(q *queue) {
 	d := &r.doc.defaults.queue
 	inherit(r, d, "type", &q.Type, d.settings.Type)
 	// Defaults that contradict their own type are a mistake to report, not to pass over.
-	ownType := q.Type != d.settings.Type
-	if !ownType || q.Type == "" || q.Type == topology.Classic {
+	if q.Type == d.settings.Type || q.Type == "" || q.Type == topology.Classic {
 		inherit(r, d, "durable", &q.Durable, d.settings.Durable)
 		inherit(r, d, "auto_delete", &q.AutoDelete, d.settings.AutoDelete)
 	}

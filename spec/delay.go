@@ -84,7 +84,7 @@ func argumentsOfDelay(d *delay) *topology.Table { return &d.Arguments }
 var delayMapping = &mapping[delay]{
 	initial: delay{Type: topology.Quorum},
 	fields: []field[delay]{
-		bind("name", "The exchange that publishers use, and the start of its parts' names.", text, func(d *delay) *string { return &d.Name }).identifies(),
+		bind("name", "The exchange that publishers use, and the start of its parts' names.", nonEmpty, func(d *delay) *string { return &d.Name }).identifies(),
 		bind("after", "How long messages wait. With a list, the header delay chooses a tier, and the first is the default.", tiers,
 			func(d *delay) *[]topology.Tier { return &d.After }),
 		bind("up_to", "In place of after: publishers choose any time up to this one.", wait, func(d *delay) *time.Duration { return &d.UpTo }),
@@ -97,7 +97,7 @@ var delayMapping = &mapping[delay]{
 		allowField[delay](),
 	},
 	finish: func(r *reader, n *yaml.Node, d *delay) {
-		if r.exactlyOne(n, "after", "up_to"); d.UpTo > 0 && d.Resolution == 0 {
+		if r.exactlyOne(n, "after", "up_to"); d.UpTo > 0 && !r.given("resolution") {
 			d.Resolution = time.Second
 		}
 		switch {
@@ -109,7 +109,7 @@ var delayMapping = &mapping[delay]{
 	},
 }
 
-func delayName(d delay) string { return "delay " + topology.Quote(d.Name) }
+func delayName(name string) string { return "delay " + topology.Quote(name) }
 
 var delaysSection = field[document]{
 	key: "delays", doc: "Exchanges that hold messages for a time, built from TTL queues and dead-lettering.",
@@ -120,8 +120,10 @@ var delaysSection = field[document]{
 			d.VHost = doc.vhost.Name
 			declaration, mistakes := r.declare(node, func() { delayMapping.read(r, node, &d) })
 			id := topology.ExchangeID(d.VHost, d.Name)
-			blame(mistakes, delayName(d), id)
-			doc.delays = append(doc.delays, delayEntry{delay: d, entry: entry{id: id, Declaration: declaration, faulty: len(mistakes) > 0}})
+			blame(mistakes, delayName(d.Name), id)
+			declaration.Delay = d.Name
+			e := entry{id: id, resource: exchange{VHost: d.VHost, Name: d.Name}, Declaration: declaration, faulty: len(mistakes) > 0}
+			doc.delays = append(doc.delays, delayEntry{delay: d, entry: e})
 		}
 	},
 	write: func(w *writer, doc, _ *document) *item {

@@ -26,7 +26,7 @@ type document struct {
 	tests       []testEntry
 
 	// Reading fills entries; writing takes byKind.
-	entries []entry
+	entries []*entry
 	byKind  map[topology.Kind][]*entry
 }
 
@@ -72,7 +72,7 @@ var prune = codec[[]topology.Glob]{
 var pruneAll = scalar(booleanSchema, "true, false or a list", `write name globs as a list, such as ["order.*"]`, parseBool, nil)
 
 var vhostField = field[document]{
-	key: "vhost", doc: `The vhost of this document's objects, created if it is missing. Default: "/".`, schema: text.schema, ofDeclaration: true,
+	key: "vhost", doc: `The vhost of this document's objects, created if it is missing. Default: "/".`, schema: text.schema, anyMode: true,
 	read: func(r *reader, n *yaml.Node, d *document) {
 		errors := len(r.findings)
 		d.vhost.Name = nonEmpty.read(r, n)
@@ -89,7 +89,7 @@ var vhostField = field[document]{
 var documentMapping = &mapping[document]{
 	fields: []field[document]{
 		vhostField,
-		bind("cluster_name", "Refuse any cluster that has another name.", nonEmpty, func(d *document) *string { return &d.clusterName }).ofIdentity(),
+		bind("cluster_name", "Refuse any cluster that has another name.", nonEmpty, func(d *document) *string { return &d.clusterName }).inAnyMode(),
 		bind("description", "The vhost's description. Left out, it is kept.", pointer(prose), func(d *document) **string { return &d.vhost.Description }),
 		bind("tags", "The vhost's tags. Left out, they are kept.", tags, func(d *document) *[]string { return &d.vhost.Tags }),
 		bind("default_queue_type", "The type of a new queue that names none. Left out, it is kept.", queueType,
@@ -101,8 +101,7 @@ var documentMapping = &mapping[document]{
 		bind("prune", "Delete what the spec does not declare: true, or a list of name globs. Default: false.", prune,
 			func(d *document) *[]topology.Glob { return &d.scope.Prune }),
 		bind("ignore", "Globs of the names that are never changed or deleted.", globs, func(d *document) *[]topology.Glob { return &d.scope.Ignore }),
-		bind("defaults", "Settings for this document's queues and exchanges.", defaultsMapping.codec(),
-			func(d *document) *defaults { return &d.defaults }).readOnly(),
+		defaultsSection,
 		limitsSection, usersSection, permissionsSection, topicPermissionsSection,
 		exchangesSection, queuesSection, superStreamsSection, bindingsSection, delaysSection,
 		policiesSection, operatorPoliciesSection,
@@ -138,5 +137,5 @@ func (d *document) concernsVHost() bool {
 	return slices.ContainsFunc([]string{"vhost", "description", "tags", "default_queue_type", "deletion_protection", "allow"},
 		func(key string) bool { return hasField(&d.declaration, key) }) ||
 		len(d.scope.Prune)+len(d.scope.Ignore)+len(d.scope.Kinds)+len(d.delays)+len(d.tests) > 0 ||
-		slices.ContainsFunc(d.entries, func(e entry) bool { return !e.id.Kind.Traits().Global })
+		slices.ContainsFunc(d.entries, func(e *entry) bool { return !e.id.Kind.Traits().Global })
 }

@@ -42,7 +42,7 @@ func quote(text string) string {
 
 func isBareWord(text string) bool {
 	for i, c := range text {
-		if !unicode.IsLetter(c) && c != '/' && c != '_' && (i == 0 || !unicode.IsDigit(c) && !strings.ContainsRune(".-+*@# ", c)) {
+		if !unicode.IsLetter(c) && c != '/' && c != '_' && (i == 0 || !unicode.IsDigit(c) && !unicode.IsMark(c) && !strings.ContainsRune(".-+*@# ", c)) {
 			return false
 		}
 	}

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"slices"
+	"strings"
 
 	"gopkg.in/yaml.v3"
 
@@ -10,27 +11,24 @@ import (
 
 type exchange = topology.Exchange
 
-var standardExchangeTypes = []string{string(topology.Direct), string(topology.Fanout), string(topology.Topic), string(topology.Headers)}
-
-// exchangeType takes the standard types in any case. A plugin's type has no capitals either.
-func exchangeType[S ~string]() codec[S] {
-	c := textCodec[S]((*reader).text).then(func(_ *reader, _ *yaml.Node, typed S) S {
-		if word, ok := findWord(string(typed), append(standardExchangeTypes[:4:4], string(topology.DelayedMessage))); ok {
-			return S(word)
-		}
-		return typed
-	})
-	c.schema = enumSchema(standardExchangeTypes)
-	c.schema.AnyOf = append(c.schema.AnyOf, patternSchema("", `[xX]-.+`))
-	return c
+// exchangeType takes a plugin's type too, so it leaves unknown ones to [topology.Check].
+var exchangeType = codec[topology.ExchangeType]{
+	schema: schema{AnyOf: append(enumSchema(topology.StandardExchangeTypes()).AnyOf, patternSchema("", `[xX]-.+`))},
+	read: func(r *reader, n *yaml.Node) topology.ExchangeType {
+		return topology.ExchangeType(strings.ToLower(text.read(r, n)))
+	},
+	write: func(w *writer, kind topology.ExchangeType) *item { return text.write(w, string(kind)) },
 }
 
 var exchangeArguments = func() openTable {
 	known := knownIn(topology.KindExchange)
-	routing := asText(exchangeType[string]())
-	delayed := known["x-delayed-type"]
-	delayed.read, delayed.schema = routing.read, routing.schema
-	known["x-delayed-type"] = delayed
+	known["x-delayed-type"] = known["x-delayed-type"].then(func(_ *reader, _ *yaml.Node, typed topology.Value) topology.Value {
+		name, _ := typed.(topology.String)
+		if word, ok := findWord(string(name), topology.StandardExchangeTypes()); ok {
+			return topology.String(word)
+		}
+		return typed
+	})
 	return openTable{
 		known: known, fieldName: topology.ArgumentField, nullable: true,
 		typed: func(key string) bool { return key == topology.ArgAlternateExchange },
@@ -41,7 +39,7 @@ func argumentsOfExchange(e *exchange) *topology.Table { return &e.Arguments }
 
 // exchangeSettings are the fields that defaults can give.
 var exchangeSettings = []field[exchange]{
-	bind("type", "How it routes: direct, fanout, topic, headers or a plugin's x-... type. Required.", exchangeType[topology.ExchangeType](),
+	bind("type", "How it routes: direct, fanout, topic, headers or a plugin's x-... type. Required.", exchangeType,
 		func(e *exchange) *topology.ExchangeType { return &e.Type }),
 	bind("durable", "Whether it survives a restart of the broker. Default: true.", boolean, func(e *exchange) *bool { return &e.Durable }),
 	bind("auto_delete", "Whether it is deleted with its last binding.", boolean, func(e *exchange) *bool { return &e.AutoDelete }),
@@ -54,14 +52,14 @@ var exchangeSettings = []field[exchange]{
 var exchangeMapping = &mapping[exchange]{
 	initial: exchange{Durable: true}, nullable: true,
 	fields: slices.Concat(
-		[]field[exchange]{bind("name", "The exchange's name.", text, func(e *exchange) *string { return &e.Name }).identifies()},
+		[]field[exchange]{bind("name", "The exchange's name.", nonEmpty, func(e *exchange) *string { return &e.Name }).identifies()},
 		exchangeSettings,
 		[]field[exchange]{externalField[exchange](), absentField[exchange](), allowField[exchange]()},
 	),
 	finish: func(r *reader, n *yaml.Node, e *exchange) {
 		switch r.declaration.Mode {
 		case topology.Managed:
-			if r.applyExchangeDefaults(e); e.Type == "" && !r.doc.defaults.faulty {
+			if r.applyExchangeDefaults(e); e.Type == "" && !r.doc.defaults.faulty && !slices.Contains(r.faults, "type") {
 				r.fail(n, "type is missing", "add direct, fanout, topic or headers, or external: true if the exchange is someone else's")
 			}
 		case topology.External:

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -15,6 +16,26 @@ type codec[V any] struct {
 	schema schema
 	read   func(*reader, *yaml.Node) V
 	write  func(*writer, V) *item
+}
+
+// try reports whether the value was read without a mistake.
+func (c codec[V]) try(r *reader, n *yaml.Node) (V, bool) {
+	errors := len(r.findings)
+	v := c.read(r, n)
+	return v, len(r.findings) == errors
+}
+
+// then adds a step to reading, which runs if the value was read without a mistake.
+func (c codec[V]) then(step func(*reader, *yaml.Node, V) V) codec[V] {
+	next := c
+	next.read = func(r *reader, n *yaml.Node) V {
+		v, ok := c.try(r, n)
+		if !ok {
+			return v
+		}
+		return step(r, n, v)
+	}
+	return next
 }
 
 // need says when a field must be given.
@@ -39,15 +60,19 @@ type field[T any] struct {
 	write func(w *writer, t, initial *T) *item
 	// always says that the field is written even if it has its initial value.
 	always bool
-	// ofDeclaration says that the field is not a setting, and so applies to absent and external objects too.
-	ofDeclaration bool
+	// anyMode says that the field is no setting, and so applies to absent and external objects too.
+	anyMode bool
 }
 
 // bind makes a field of the value that at points to. It is left out when it has its initial value.
 func bind[T, V any](key, doc string, c codec[V], at func(*T) *V) field[T] {
 	return field[T]{
 		key: key, doc: doc, schema: c.schema,
-		read: func(r *reader, n *yaml.Node, t *T) { *at(t) = c.read(r, n) },
+		read: func(r *reader, n *yaml.Node, t *T) {
+			if v, ok := c.try(r, n); ok {
+				*at(t) = v
+			}
+		},
 		write: func(w *writer, t, initial *T) *item {
 			if initial != nil && reflect.DeepEqual(at(t), at(initial)) {
 				return nil
@@ -60,6 +85,8 @@ func bind[T, V any](key, doc string, c codec[V], at func(*T) *V) field[T] {
 func (f field[T]) identifies() field[T] { f.need, f.always = identifying, true; return f }
 func (f field[T]) required() field[T]   { f.need, f.always = required, true; return f }
 func (f field[T]) spelledOut() field[T] { f.always = true; return f }
+func (f field[T]) inAnyMode() field[T]  { f.anyMode = true; return f }
+func (f field[T]) readOnly() field[T]   { f.write = nil; return f }
 
 // mapping describes a YAML mapping that stands for a T. Its fields are read and written in their order here.
 type mapping[T any] struct {
@@ -72,7 +99,7 @@ type mapping[T any] struct {
 	oneLine bool
 	// rest, if set, handles the keys that are not among the fields.
 	rest *rest[T]
-	// finish checks the fields against each other.
+	// finish checks the fields against each other. Those with a mistake are given, but have their initial values.
 	finish func(*reader, *yaml.Node, *T)
 }
 
@@ -101,12 +128,15 @@ func (m *mapping[T]) read(r *reader, n *yaml.Node, t *T) {
 			m.unknownKey(r, key, value)
 		}
 	}
+	// What seems to be missing or at odds may be under a key that was not understood.
 	misspelt := len(r.findings) > errors
 	for i := range m.fields {
 		if f := &m.fields[i]; keys[i] != nil {
 			r.path = subfield(outer, f.key)
 			r.note(r.path, keys[i])
-			if !m.nullable || f.need != optional || !isNull(values[i]) || isBlank(values[i]) {
+			if m.nullable && f.need == optional && isNull(values[i]) && !isBlank(values[i]) {
+				r.nulls = append(r.nulls, r.path)
+			} else {
 				f.read(r, values[i], t)
 			}
 		}
@@ -118,7 +148,7 @@ func (m *mapping[T]) read(r *reader, n *yaml.Node, t *T) {
 			r.fail(n, f.key+" is missing", "")
 		}
 	}
-	if m.finish != nil && len(r.findings) == errors {
+	if m.finish != nil && !misspelt {
 		m.finish(r, n, t)
 	}
 }
@@ -152,10 +182,8 @@ func (m *mapping[T]) unknownKey(r *reader, key, value *yaml.Node) {
 		r.fail(key, name+": has no space after it", "add one")
 	case isBlank(value) && fix == "":
 		r.fail(key, "unknown key with no value", "between { }, quote a value that has a comma in it")
-	case fix == "":
-		r.fail(key, "unknown key "+r.shown(name), "the keys here are "+strings.Join(keys, ", "))
 	default:
-		r.fail(key, "unknown key "+r.shown(name), fix)
+		r.fail(key, strings.TrimSuffix("unknown key "+r.shown(name), " "+unshown), cmp.Or(fix, "the keys here are "+strings.Join(keys, ", ")))
 	}
 }
 
@@ -186,13 +214,6 @@ func suggestKey(typed string, keys []string) string {
 	return "put it under arguments"
 }
 
-func retypeFix(text string) string {
-	if odd := lookalike(text); odd != "" {
-		return "it has " + odd + ": retype it"
-	}
-	return ""
-}
-
 func (m *mapping[T]) write(w *writer, t *T) *item {
 	out := &item{kind: yaml.MappingNode, oneLine: m.oneLine}
 	managed := w.entry.Mode == topology.Managed
@@ -201,7 +222,7 @@ func (m *mapping[T]) write(w *writer, t *T) *item {
 		if f.always {
 			initial = nil
 		}
-		if f.write != nil && (managed || f.need == identifying || f.ofDeclaration) {
+		if f.write != nil && (managed || f.need == identifying || f.anyMode) {
 			w.key = f.key
 			out.set(f.key, f.write(w, t, initial))
 		}

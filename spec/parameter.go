@@ -12,7 +12,7 @@ type (
 )
 
 func parameterName(doc string) field[parameter] {
-	return bind("name", doc, text, func(p *parameter) *string { return &p.Name }).identifies()
+	return bind("name", doc, nonEmpty, func(p *parameter) *string { return &p.Name }).identifies()
 }
 
 func placeParameter(p *parameter, vhost string) { p.VHost = vhost }
@@ -49,6 +49,11 @@ func valueField[T any](at func(*T) (name string, value *topology.Value)) field[T
 			r.secret = topology.IsSecretKey(name)
 			*value = r.value(n)
 			r.secret = false
+			if resolve(n).Kind == yaml.MappingNode { // its entries are fields
+				for key := range eachPair(resolve(n).Content) {
+					r.note(key.Value, key)
+				}
+			}
 		},
 		write: func(w *writer, t, _ *T) *item {
 			name, value := at(t)
@@ -86,7 +91,7 @@ var (
 	globalParametersSection = section("global_parameters", "Runtime parameters of the cluster. Only absent: true deletes one.",
 		topology.KindGlobalParameter, &mapping[globalParameter]{
 			fields: []field[globalParameter]{
-				bind("name", "The parameter's name.", text, func(p *globalParameter) *string { return &p.Name }).identifies(),
+				bind("name", "The parameter's name.", nonEmpty, func(p *globalParameter) *string { return &p.Name }).identifies(),
 				valueField(func(p *globalParameter) (string, *topology.Value) { return p.Name, &p.Value }),
 				absentField[globalParameter](), allowField[globalParameter](),
 			},

@@ -13,7 +13,7 @@ func policySection(key, doc string, kind topology.Kind) field[document] {
 	return section(key, doc, kind, &mapping[policy]{
 		initial: policy{Operator: kind == topology.KindOperatorPolicy, ApplyTo: topology.ApplyToAll},
 		fields: []field[policy]{
-			bind("name", "The policy's name.", text, func(p *policy) *string { return &p.Name }).identifies(),
+			bind("name", "The policy's name.", nonEmpty, func(p *policy) *string { return &p.Name }).identifies(),
 			bind("pattern", "A regular expression over names. It is not anchored unless it has ^ and $.", text,
 				func(p *policy) *string { return &p.Pattern }).required(),
 			bind("apply_to", "The objects that it is for. Default: all.", enum(targets...), func(p *policy) *topology.ApplyTo { return &p.ApplyTo }),

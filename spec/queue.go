@@ -97,17 +97,10 @@ func readDeadLetterQueue(r *reader, n *yaml.Node, q *queue) {
 	})
 }
 
-var nonEmpty = text.then(func(r *reader, n *yaml.Node, name string) string {
-	if name == "" {
-		r.fail(n, "the value is empty", "")
-	}
-	return name
-})
-
 var queueMapping = &mapping[queue]{
 	initial: queue{Durable: true}, nullable: true,
 	fields: slices.Concat(
-		[]field[queue]{bind("name", "The queue's name.", text, func(q *queue) *string { return &q.Name }).identifies()},
+		[]field[queue]{bind("name", "The queue's name.", nonEmpty, func(q *queue) *string { return &q.Name }).identifies()},
 		queueSettings,
 		[]field[queue]{replacesField, externalField[queue](), absentField[queue](), allowField[queue]()},
 	),

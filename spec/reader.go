@@ -1,7 +1,9 @@
 package spec
 
 import (
+	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +28,8 @@ type reader struct {
 	declaration *topology.Declaration
 	path        string
 	secret      bool
+	// faults holds the fields of the current object that have a mistake, and nulls those that it unsets.
+	faults, nulls []string
 
 	anchors                 map[*yaml.Node]extent
 	aliased, grown, objects int
@@ -58,7 +62,7 @@ func (r *reader) stop(message string) {
 // fail reports a mistake in the field that is being read.
 func (r *reader) fail(n *yaml.Node, message, fix string) {
 	if r.path != "" {
-		message = topology.Quote(r.path) + ": " + message
+		message, r.faults = topology.Quote(r.path)+": "+message, append(r.faults, r.path)
 	}
 	r.report(r.position(n), message, fix)
 }
@@ -68,12 +72,22 @@ func (r *reader) failField(field, message, fix string) {
 	r.report(r.declaration.At(field), message, fix)
 }
 
+const unshown = "the value"
+
 // shown quotes text for a message, unless it could be a secret.
 func (r *reader) shown(text string) string {
 	if r.secret || strings.Contains(text, "@") || strings.Contains(text, "://") || len(text) > 80 {
-		return "the value"
+		return unshown
 	}
 	return strconv.Quote(text)
+}
+
+// shownKey is shown for a key, which YAML may have made of a secret that it misread.
+func (r *reader) shownKey(key string) string {
+	if shown := r.shown(key); shown != unshown {
+		return "the key " + shown
+	}
+	return "this key"
 }
 
 // note records where a field of the current object was written.
@@ -120,8 +134,10 @@ func (r *reader) expect(n *yaml.Node, kind yaml.Kind, fix string) bool {
 	case isBlank(n):
 		r.fail(n, "the value is missing", `# starts a YAML comment, so quote a value that starts with it, as in "#"; empty text is ""`)
 	case found.Kind != kind:
-		if odd := lookalike(found.Value); odd != "" && !r.secret {
-			fix = "it has " + odd + ": retype it"
+		if found.Kind == yaml.MappingNode && len(found.Content) > 0 && found.Content[0].Kind == yaml.MappingNode {
+			fix = templateFix
+		} else if !r.secret {
+			fix = cmp.Or(retypeFix(found.Value), fix)
 		}
 		r.fail(n, "expected "+names[kind]+", found "+names[found.Kind], fix)
 	case !slices.Contains([]string{"", "!!str", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq"}, tagOf(n)):
@@ -147,7 +163,7 @@ func (r *reader) prose(n *yaml.Node) (string, bool) {
 func (r *reader) text(n *yaml.Node) (string, bool) {
 	text, ok := r.prose(n)
 	if ok && isPlain(n) {
-		if odd := lookalike(resolve(n).Value); odd != "" {
+		if odd := disguise(resolve(n).Value); odd != "" {
 			if r.secret {
 				odd = "a typographic or invisible character"
 			}
@@ -180,11 +196,11 @@ func (r *reader) pairs(n *yaml.Node) (pairs []*yaml.Node, ok bool) {
 	for key, value := range eachPair(content) {
 		switch name := resolve(key); {
 		case name.Kind != yaml.ScalarNode:
-			r.fail(key, "a key must be text", "render a {{ template }} first, or use ${NAME} variables")
+			r.fail(key, "a key must be text", templateFix)
 		case name.Tag == "!!merge":
 			merged = append(merged, r.mergedPairs(value)...)
 		case seen[name.Value] != nil:
-			r.fail(key, fmt.Sprintf("the key %s is given twice, first on line %d", r.shown(name.Value), seen[name.Value].Line),
+			r.fail(key, fmt.Sprintf("%s is given twice, first on line %d", r.shownKey(name.Value), seen[name.Value].Line),
 				`remove one; a new list entry starts with "- ", and a new document with "---"`)
 		default:
 			seen[name.Value], pairs = key, append(pairs, name, value)
@@ -225,9 +241,12 @@ func (r *reader) mergedPairs(n *yaml.Node) (pairs []*yaml.Node) {
 	return pairs
 }
 
-func eachPair(pairs []*yaml.Node) func(yield func(key, value *yaml.Node) bool) {
+func eachPair(pairs []*yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
 	return func(yield func(key, value *yaml.Node) bool) {
-		for i := 0; i < len(pairs) && yield(pairs[i], pairs[i+1]); i += 2 { //nolint:revive // the condition does the work
+		for i := 0; i < len(pairs); i += 2 {
+			if !yield(pairs[i], pairs[i+1]) {
+				return
+			}
 		}
 	}
 }

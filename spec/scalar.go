@@ -45,6 +45,13 @@ var (
 	text  = textCodec[string]((*reader).text)
 	prose = textCodec[string]((*reader).prose)
 
+	nonEmpty = text.then(func(r *reader, n *yaml.Node, name string) string {
+		if name == "" {
+			r.fail(n, "the value is empty", "")
+		}
+		return name
+	})
+
 	boolean = scalar(booleanSchema, "true or false", "", parseBool, strconv.FormatBool)
 	integer = scalar(integerSchema, "a whole number", "", parseInt, func(n int64) string { return strconv.FormatInt(n, 10) })
 
@@ -206,20 +213,6 @@ func oneOrMore[V any](c codec[V]) codec[[]V] {
 			return many.write(w, values)
 		},
 	}
-}
-
-// then adds a step to reading, which runs if the value was read without a mistake.
-func (c codec[V]) then(step func(*reader, *yaml.Node, V) V) codec[V] {
-	read := c.read
-	c.read = func(r *reader, n *yaml.Node) V {
-		errors := len(r.findings)
-		v := read(r, n)
-		if len(r.findings) > errors {
-			return v
-		}
-		return step(r, n, v)
-	}
-	return c
 }
 
 // tags also takes RabbitMQ's own form, one text with commas.

@@ -7,8 +7,8 @@ import (
 	"unicode"
 )
 
-// Schema returns a JSON Schema (draft 7) of one document of a spec, for editors. It accepts every valid spec, but
-// cannot see every mistake that [Load] does.
+// Schema returns a JSON Schema (draft 7) of one document of a spec, for editors. It cannot see every mistake
+// that [Load] does.
 func Schema() []byte {
 	s := documentMapping.schema()
 	s.Dialect, s.Title = "http://json-schema.org/draft-07/schema#", "Warren spec"

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"slices"
+	"strings"
 
 	"gopkg.in/yaml.v3"
 
@@ -14,9 +15,19 @@ type entry struct {
 	id       topology.ID
 	resource topology.Resource
 	topology.Declaration
-	// faulty says that there was a mistake in the entry, so that only its name can be relied on.
+	// faulty says that the entry has a mistake, and faults in which of its fields.
 	faulty   bool
+	faults   []string
 	problems []topology.Problem
+}
+
+// reliable reports whether a field was read as it was meant, so that a finding about it is not an earlier one's echo.
+func (e *entry) reliable(field string) bool {
+	if strings.HasPrefix(field, "dead_letter.") { // its parts depend on each other
+		field = "dead_letter"
+	}
+	return !e.faulty || hasField(&e.Declaration, field) &&
+		!slices.ContainsFunc(e.faults, func(fault string) bool { return fault == field || strings.HasPrefix(fault, field+".") })
 }
 
 // shorthand is a resource that stands for several.
@@ -69,7 +80,7 @@ func (r *reader) declare(n *yaml.Node, read func()) (declaration topology.Declar
 	outer, path, errors := r.declaration, r.path, len(r.findings)
 	declaration.Position = r.position(n)
 	declaration.Fields = make([]topology.FieldSource, 0, len(resolve(n).Content)/2)
-	r.declaration, r.path = &declaration, ""
+	r.declaration, r.path, r.faults, r.nulls = &declaration, "", nil, nil
 	read()
 	r.declaration, r.path = outer, path
 	return declaration, r.findings[errors:]
@@ -82,17 +93,27 @@ func blame(mistakes topology.Findings, subject string, id topology.ID) {
 	}
 }
 
+func blameResource(mistakes topology.Findings, resource topology.Resource) {
+	id := resource.ID()
+	switch _, isSuperStream := resource.(superStream); {
+	case id.Kind == topology.KindBinding || id.Name == "": // its name is what could not be read
+		blame(mistakes, strings.ReplaceAll(string(id.Kind), "_", " "), topology.ID{})
+	case isSuperStream:
+		blame(mistakes, "super stream "+id.Label(), id)
+	default:
+		blame(mistakes, id.String(), id)
+	}
+}
+
 func (r *reader) readEntry(n *yaml.Node, read func() topology.Resource) {
 	if r.stopped {
 		return
 	}
 	var resource topology.Resource
 	declaration, mistakes := r.declare(n, func() { resource = read() })
-	e := entry{Declaration: declaration, faulty: len(mistakes) > 0}
-	if id := resource.ID(); e.faulty && id.Kind == topology.KindBinding {
-		blame(mistakes, "binding", topology.ID{}) // its name would show the mistake, and perhaps a secret
-	} else if e.faulty && id.Name != "" {
-		blame(mistakes, id.String(), id)
+	e := entry{Declaration: declaration, faulty: len(mistakes) > 0, faults: r.faults}
+	if e.faulty {
+		blameResource(mistakes, resource)
 	}
 	parts := []topology.Resource{resource}
 	if s, ok := resource.(shorthand); ok {
@@ -111,16 +132,16 @@ func (r *reader) add(e entry) {
 	if !r.grow(len(e.id.Name) + len(e.id.Detail)) {
 		return
 	}
-	if !e.faulty && e.Mode == topology.Managed {
-		e.problems = topology.Check(e.resource, topology.Version{})
+	if e.Mode == topology.Managed || e.id.Kind == topology.KindBinding {
+		e.problems = slices.DeleteFunc(topology.Check(e.resource, topology.Version{}), func(p topology.Problem) bool { return !e.reliable(p.Field) })
 	}
-	r.doc.entries = append(r.doc.entries, e)
+	r.doc.entries = append(r.doc.entries, &e)
 }
 
 // modeField makes the field that marks an object as absent or external.
 func modeField[T any](key, doc string, mode topology.Mode) field[T] {
 	return field[T]{
-		key: key, doc: doc, schema: boolean.schema, ofDeclaration: true,
+		key: key, doc: doc, schema: boolean.schema, anyMode: true,
 		read: func(r *reader, n *yaml.Node, _ *T) {
 			if !boolean.read(r, n) {
 				return
@@ -187,7 +208,7 @@ func code() codec[topology.Code] {
 
 func allowField[T any]() field[T] {
 	return field[T]{
-		key: "allow", doc: "The codes of the findings about this object to accept.", schema: allowed.schema, ofDeclaration: true,
+		key: "allow", doc: "The codes of the findings about this object to accept.", schema: allowed.schema, anyMode: true,
 		read: func(r *reader, n *yaml.Node, _ *T) { r.declaration.Allow = union(nil, allowed.read(r, n)) },
 		write: func(w *writer, _, _ *T) *item {
 			if len(w.entry.Allow) == 0 {

@@ -39,7 +39,7 @@ var superStreamMapping = &mapping[superStream]{
 		partitions: 3,
 	},
 	fields: []field[superStream]{
-		bind("name", "The name of the exchange, and the start of its streams' names.", text, func(s *superStream) *string { return &s.Name }).identifies(),
+		bind("name", "The name of the exchange, and the start of its streams' names.", nonEmpty, func(s *superStream) *string { return &s.Name }).identifies(),
 		bind("partitions", "How many streams: NAME-0, NAME-1 and so on. Default: 3.", integer, func(s *superStream) *int64 { return &s.partitions }),
 		bind("binding_keys", "A stream NAME-KEY for each key, in place of partitions.", oneOrMore(nonEmpty), func(s *superStream) *[]string { return &s.keys }),
 		argumentField(topology.ArgMaxAge, "How long each stream keeps messages.", argumentsOfPartitions),
@@ -69,5 +69,3 @@ var superStreamMapping = &mapping[superStream]{
 // superStreamsSection is never written: its parts are.
 var superStreamsSection = section("super_streams", "Partitioned streams: short for an exchange, its streams and their bindings.",
 	topology.KindExchange, superStreamMapping, func(s *superStream, vhost string) { s.VHost = vhost }).readOnly()
-
-func (f field[T]) readOnly() field[T] { f.write = nil; return f }

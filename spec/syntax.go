@@ -135,7 +135,9 @@ func (r *reader) syntaxError(data []byte, decoder *yaml.Decoder, err error) (men
 		return spotAt(data, offsetOf(data, line, column))
 	}
 	at, context := mark("parser", "problem_mark"), mark("parser", "context_mark")
-	switch {
+	switch comment, swallows := swallowedBracket(at); {
+	case swallows:
+		return r.unquoted(comment, "a value that starts with # is a YAML comment")
 	case strings.HasPrefix(problem, "unknown anchor"):
 		return r.unquoted(mark("event", "start_mark"), "a value that starts with * is a YAML alias, and this one has no anchor")
 	case strings.Contains(problem, "UTF-8") || strings.Contains(problem, "Unicode") && at.offset == 0 || strings.HasPrefix(problem, "control characters"):
@@ -156,6 +158,19 @@ func (r *reader) syntaxError(data []byte, decoder *yaml.Decoder, err error) (men
 	return nil
 }
 
+// commentInBrackets matches a line on which a value that starts with # has taken the closing bracket with it.
+var commentInBrackets = regexp.MustCompile(`(?m)^[^#\n]*(?:\{[^#}\n]*:|\[(?:[^#\]\n]*,)?)[ \t]*(#)[^ \n][^\n]*$`)
+
+// swallowedBracket looks for such a line just before a syntax error, which shows only at what comes next.
+func swallowedBracket(at spot) (spot, bool) {
+	before := bytes.TrimSpace(at.data[:at.offset])
+	start := bytes.LastIndexByte(before, '\n') + 1
+	if match := commentInBrackets.FindSubmatchIndex(before[start:]); match != nil {
+		return spotAt(at.data, start+match[2]), true
+	}
+	return at, false
+}
+
 // plainValue is an unquoted value that may have variables in it.
 var plainValue = regexp.MustCompile(`^(?:\$\{[^}'\r\n]*\}|[^\s,\]}'])+`)
 
@@ -169,10 +184,11 @@ func (r *reader) unquoted(at spot, message string) (mended []byte) {
 }
 
 var (
-	commentAsValue = regexp.MustCompile(`[:,\[]\s*#`)
 	tabIndent      = regexp.MustCompile(`^[ -]*\t`)
 	conflictMarker = regexp.MustCompile(`(?m)^(<{7}|>{7}) `)
 )
+
+const templateFix = "render the {{ template }} first, or use ${NAME} variables"
 
 // syntaxFix guesses at the cause of a syntax error from the lines around it.
 func syntaxFix(problem string, at, context spot) string {
@@ -191,9 +207,7 @@ func syntaxFix(problem string, at, context spot) string {
 	case strings.Contains(problem, "unexpected end of stream") || strings.Contains(problem, "document indicator"):
 		return "close the quote"
 	case strings.Contains(lines, "{{"):
-		return "render the template first, or use ${NAME} variables"
-	case commentAsValue.MatchString(context.text()) && strings.ContainsAny(context.text(), "{["):
-		return `# starts a YAML comment: quote it, as in "#"`
+		return templateFix
 	case strings.Contains(problem, "cannot start any token"):
 		return "quote a value that starts with @, % or a backtick"
 	case strings.Contains(problem, "expected ','") || strings.Contains(problem, "node content"):
@@ -201,21 +215,4 @@ func syntaxFix(problem string, at, context spot) string {
 	default:
 		return "check the indentation and the space after each colon, and quote a value that has a colon in it"
 	}
-}
-
-// lookalike names a character that word processors and input methods put in place of YAML's own, or returns "".
-func lookalike(text string) string {
-	for _, c := range text {
-		switch c {
-		case '\u00a0', '\u2007', '\u202f', '\u3000':
-			return fmt.Sprintf("a no-break or wide space (%U)", c)
-		case '\u200b', '\u2060', '\ufeff', '\u00ad', '\u200e', '\u200f':
-			return fmt.Sprintf("an invisible character (%U)", c)
-		case '“', '”', '„', '‘', '’', '«', '»':
-			return fmt.Sprintf("a typographic quote (%c)", c)
-		case '：', '，', '–', '—', '‑', '−':
-			return fmt.Sprintf("typographic punctuation (%c, %U)", c, c)
-		}
-	}
-	return ""
 }

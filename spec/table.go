@@ -52,12 +52,24 @@ func (o openTable) readEntry(r *reader, key, value *yaml.Node, table *topology.T
 	r.path = o.fieldName(name)
 	r.note(r.path, key)
 	if !o.nullable || !isNull(value) {
-		if *table == nil {
-			*table = topology.Table{}
-		}
-		r.put(*table, key, name, c.read(r, value))
+		r.readInto(table, name, c, value)
 	}
 	r.path, r.secret = outer, secret
+}
+
+// readInto refuses two spellings of one key with different values.
+func (r *reader) readInto(table *topology.Table, key string, c codec[topology.Value], n *yaml.Node) {
+	value, ok := c.try(r, n)
+	if !ok {
+		return
+	}
+	if earlier := (*table)[key]; earlier != nil && !topology.Equal(earlier, value) {
+		r.fail(n, "it is set twice, to different values", "remove one")
+	}
+	if *table == nil {
+		*table = topology.Table{}
+	}
+	(*table)[key] = value
 }
 
 func (o openTable) writeInto(w *writer, table topology.Table, out *item) {
@@ -116,12 +128,7 @@ func entryField[T any](key, doc string, o openTable, entry string, at func(*T) *
 	c := o.known[entry]
 	return field[T]{
 		key: key, doc: doc, schema: c.schema,
-		read: func(r *reader, n *yaml.Node, t *T) {
-			if *at(t) == nil {
-				*at(t) = topology.Table{}
-			}
-			r.put(*at(t), n, entry, c.read(r, n))
-		},
+		read: func(r *reader, n *yaml.Node, t *T) { r.readInto(at(t), entry, c, n) },
 		write: func(w *writer, t, _ *T) *item {
 			if value := (*at(t))[entry]; value != nil {
 				return c.write(w, value)

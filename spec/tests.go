@@ -1,7 +1,10 @@
 package spec
 
 import (
+	"maps"
+	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"gopkg.in/yaml.v3"
@@ -68,7 +71,7 @@ var testMapping = &mapping[test]{
 		bind("dropped", "The message must end up in no queue.", boolean, func(t *test) *bool { return &t.Dropped }),
 	},
 	finish: func(r *reader, n *yaml.Node, t *test) {
-		if len(t.Expect) == 0 && len(t.Never) == 0 && !t.Dropped {
+		if len(t.Expect) == 0 && len(t.Never) == 0 && !t.Dropped && len(r.faults) == 0 {
 			r.fail(n, "it checks nothing", "add expect, never or dropped: true")
 		}
 		if slices.ContainsFunc(t.Expect, func(e expectation) bool { return slices.Contains(t.Never, e.Queue) }) {
@@ -97,4 +100,45 @@ var testsSection = field[document]{
 		}
 		return out.orNil()
 	},
+}
+
+func (a *assembler) addTests(documents []*document) {
+	first := map[[2]string]test{}
+	for _, d := range documents {
+		for _, t := range d.tests {
+			key, placeless := [2]string{t.test.VHost, t.test.Name}, t.test
+			earlier, repeated := first[key]
+			if placeless.Position = earlier.Position; !repeated {
+				first[key], a.Tests = t.test, append(a.Tests, t.test)
+				a.checkTest(t)
+			} else if !reflect.DeepEqual(earlier, placeless) {
+				a.findings = append(a.findings, invalid(t.Position, testName(t.test)+": another test has this name at "+earlier.Position.String(), "rename one"))
+			}
+		}
+	}
+	slices.SortStableFunc(a.Tests, func(x, y test) int { return strings.Compare(x.VHost, y.VHost) })
+}
+
+// checkTest reports unknown names, with which a test could pass by mistake.
+func (a *assembler) checkTest(t testEntry) {
+	need := func(field string, id topology.ID) {
+		if message, fix := a.missing(id); message != "" {
+			a.findings = append(a.findings, invalid(t.At(field), testName(t.test)+": "+message, fix))
+		}
+	}
+	if name := t.test.Publish.Exchange; name != "" {
+		need("publish.exchange", topology.ExchangeID(t.test.VHost, name))
+	}
+	if slices.Contains(a.Scopes[t.test.VHost].Kinds, topology.KindShovel) {
+		return // a shovel makes queues of its own, and leads to other vhosts
+	}
+	queues := map[string][]string{"reject": t.test.Reject, "overflow": t.test.Overflow, "never": t.test.Never}
+	for _, e := range t.test.Expect {
+		queues["expect"] = append(queues["expect"], e.Queue)
+	}
+	for _, field := range slices.Sorted(maps.Keys(queues)) {
+		for _, name := range queues[field] {
+			need(field, topology.QueueID(t.test.VHost, name))
+		}
+	}
 }

@@ -29,7 +29,7 @@ func (r *reader) value(n *yaml.Node) topology.Value {
 			if name, ok := r.tableKey(key, value); ok {
 				secret := r.secret
 				r.secret = secret || topology.IsSecretKey(name)
-				r.put(table, key, name, r.value(value))
+				r.readInto(&table, name, codec[topology.Value]{read: (*reader).value}, value)
 				r.secret = secret
 			}
 		}
@@ -49,14 +49,6 @@ func (r *reader) tableKey(key, value *yaml.Node) (string, bool) {
 		return "", true
 	}
 	return r.text(key)
-}
-
-// put refuses two spellings of one key with different values.
-func (r *reader) put(table topology.Table, at *yaml.Node, key string, value topology.Value) {
-	if earlier, ok := table[key]; ok && !topology.Equal(earlier, value) {
-		r.fail(at, "it is set twice, to different values", "remove one")
-	}
-	table[key] = value
 }
 
 var (
@@ -172,7 +164,7 @@ func setting(domain topology.Domain) codec[topology.Value] {
 	return codec[topology.Value]{
 		schema: typed.schema,
 		read: func(r *reader, n *yaml.Node) topology.Value {
-			if tagOf(n) != "" {
+			if tagOf(n) != "" || resolve(n).Kind != yaml.ScalarNode {
 				return r.value(n)
 			}
 			return typed.read(r, n)

@@ -104,10 +104,7 @@ func (r *reader) lookup(n *yaml.Node, name, fallback string) (string, bool) {
 		return strings.TrimPrefix(fallback, ":-"), true
 	}
 	if !set {
-		fix := topology.DidYouMean(name, maps.Keys(r.vars))
-		if fix == "" {
-			fix = "set it with --var " + name + "=..., --var-file or " + environPrefix + name
-		}
+		fix := orElse(topology.DidYouMean(name, maps.Keys(r.vars)), "set it with --var "+name+"=..., --var-file or "+environPrefix+name)
 		r.fail(n, "the variable "+name+" is not set", fix)
 	}
 	return value, set

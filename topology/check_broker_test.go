@@ -62,7 +62,7 @@ func (r *referee) judge(what string, problems []Problem, method, path string, bo
 func (r *referee) put(object Resource, path string, body any) {
 	r.Helper()
 	if r.judge(fmt.Sprintf("%+v", object), Check(object, r.version), http.MethodPut, path, body) {
-		r.vhost.Node.Request(r, http.MethodDelete, path, nil, nil)
+		_ = r.vhost.Node.Do(http.MethodDelete, path, nil, nil) // a queue may have expired already
 	}
 }
 

@@ -27,6 +27,9 @@ var (
 	}
 )
 
+// StandardExchangeTypes lists the exchange types that need no plugin.
+func StandardExchangeTypes() []string { return slices.Clone(standardExchangeTypes) }
+
 func (c *checker) declaredName(name string) {
 	c.name("name", name)
 	if strings.HasPrefix(name, "amq.") {
@@ -184,6 +187,10 @@ func (c *checker) binding(b Binding) {
 	}
 	c.shortText("routing_key", "routing_key", b.RoutingKey)
 	c.wireTable(b.Arguments)
+	if len(b.Arguments) > 0 && strings.Contains(b.RoutingKey, "~") {
+		c.refuse("routing_key", "remove the ~ or the arguments",
+			"a ~ in the routing key of a binding with arguments makes the management API fail to list any binding of the vhost")
+	}
 	for _, key := range b.Arguments.Keys() {
 		if key != argMatch && bareWord(key) == bareWord(argMatch) {
 			c.suspect(ArgumentField(key), "did you mean x-match?", "%s does not set how headers are matched", Quote(key))

@@ -1,0 +1,73 @@
+package topology_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	. "github.com/warren/warren/topology" //nolint:revive,staticcheck // tables of values read better without the prefix
+)
+
+func TestCheckByVersion(t *testing.T) {
+	policy := func(operator bool, target ApplyTo, definition Table) Policy {
+		return Policy{Name: "p", Operator: operator, ApplyTo: target, Definition: definition}
+	}
+	for _, c := range []struct {
+		object        Resource
+		last, first   Version // the last release that has a problem with it, and the first that has none
+		field, saying string
+	}{
+		{policy(false, ApplyToStreams, Table{"max-age": String("1D")}), Version{3, 11, 28}, Version{3, 12, 0}, "apply_to", "needs RabbitMQ 3.12"},
+		{policy(false, ApplyToAll, Table{"delivery-limit": Int(-1)}), Version{3, 13, 7}, Version{4, 0, 0}, "definition.delivery-limit", "needs RabbitMQ 4.0"},
+		{policy(true, ApplyToQueues, Table{"overflow": String("drop-head")}), Version{3, 10, 8}, Version{3, 13, 7}, "definition.overflow", "in an operator policy"},
+		{
+			Queue{Name: "q", Type: Classic, Durable: true, Arguments: Table{"x-queue-leader-locator": String("balanced")}},
+			Version{3, 13, 7}, Version{4, 2, 5}, "arguments.x-queue-leader-locator", "only for quorum or stream",
+		},
+	} {
+		if got := Check(c.object, c.last); len(got) != 1 || got[0].Field != c.field || !strings.Contains(got[0].Message, c.saying) {
+			t.Errorf("%s on %s: got %+v", c.field, c.last, got)
+		}
+		if got := append(Check(c.object, c.first), Check(c.object, Version{})...); len(got) > 0 {
+			t.Errorf("%s on %s or an unknown version: got %+v", c.field, c.first, got)
+		}
+	}
+}
+
+func TestCheckTellsSlipsFromOtherArguments(t *testing.T) {
+	for key, meant := range map[string]string{
+		"x-mesage-ttl": ArgMessageTTL, "x-message-tll": ArgMessageTTL, "message_ttl": ArgMessageTTL, "X-Message-TTL": ArgMessageTTL,
+		"x-max-lenght": ArgMaxLength, "x-expire": ArgExpires, "x-deadletter-exchange": ArgDeadLetterExchange, "queue-type": ArgQueueType,
+
+		"x-custom": "", "x-message-deduplication": "", "x-cache-ttl": "", "x-ha-policy": "", "x-max-hops": "", "x-priority": "",
+		"x-member-placement-tag": "", "x-message-type": "", "x-queue-name": "", "x-queue-owner": "", "x-max-retries": "",
+		"x-max-rate": "", "x-retry-limit": "", "x-owner": "", "expiry": "", "": "",
+	} {
+		var got, want []string
+		for _, p := range Check(Queue{Name: "q", Durable: true, Arguments: Table{key: Int(1)}}, Version{}) {
+			got = append(got, string(p.Code)+": "+p.Fix)
+		}
+		if meant != "" {
+			want = []string{"suspect-setting: did you mean " + meant + "?"}
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", key, diff)
+		}
+	}
+}
+
+func TestCheckRefusesWhatAMQPCannotCarry(t *testing.T) {
+	long := strings.Repeat("x", 256)
+	for field, object := range map[string]Resource{
+		"name":                 Exchange{Name: long, Type: Topic},
+		"routing_key":          Binding{Source: "e", Destination: "q", RoutingKey: long},
+		"dead_letter.exchange": Queue{Name: "q", Arguments: Table{ArgDeadLetterExchange: String(long)}},
+		"arguments":            Queue{Name: "q", Arguments: Table{"x-a": List{String(strings.Repeat(long, 512))}}},
+		"queue":                Binding{Source: "e", Destination: "caf\xe9"},
+	} {
+		if got := Check(object, Version{}); len(got) != 1 || got[0].Field != field || got[0].Code != CodeInvalid {
+			t.Errorf("%s: got %+v", field, got)
+		}
+	}
+}
