@@ -65,6 +65,13 @@ func Main(m *testing.M) {
 // Other tests use it at the same time: stay inside a vhost of your own.
 func Shared(tb testing.TB) *Node {
 	tb.Helper()
+	n, err := SharedNode()
+	check(tb, err)
+	return n
+}
+
+// SharedNode is [Shared] for code that has no test at hand, such as runnable examples.
+func SharedNode() (*Node, error) {
 	shared.once.Do(func() {
 		dir := os.Getenv("WARREN_TEST_NODE")
 		if dir == "" {
@@ -75,8 +82,7 @@ func Shared(tb testing.TB) *Node {
 		}
 		shared.node, shared.err = Open(dir)
 	})
-	check(tb, shared.err)
-	return shared.node
+	return shared.node, shared.err
 }
 
 // Start starts a node that the test may reconfigure, alarm or crash, and removes it afterwards.
@@ -95,8 +101,7 @@ func StartCluster(tb testing.TB, size int) []*Node {
 	return nodes
 }
 
-// Open connects to the node in a folder made by scripts/rabbitmq-node. It serves code that has no
-// test at hand, such as runnable examples.
+// Open connects to the node in a folder made by scripts/rabbitmq-node.
 func Open(dir string) (*Node, error) {
 	out, err := script("env", dir)
 	if err != nil {
