@@ -4,8 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -24,31 +23,10 @@ func describeFields(fields []FieldChange) string {
 	return strings.Join(described, ", ")
 }
 
-// count reads "1 message" or "1,204 messages".
-func count(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return humanize.Comma(n) + " " + noun
-}
-
 // holding reads "holds 3 messages", or admits that the number is unknown.
 func holding(a topology.Activity) string {
 	if a.Messages == nil {
 		return "may hold messages (the count is unknown)"
 	}
-	return "holds " + count(*a.Messages, "message")
-}
-
-// listIDs names the first few objects, and counts the rest.
-func listIDs(ids []topology.ID) string {
-	const most = 5
-	var names []string
-	for _, id := range ids[:min(len(ids), most)] {
-		names = append(names, id.String())
-	}
-	if len(ids) > most {
-		names = append(names, fmt.Sprintf("%d more", len(ids)-most))
-	}
-	return strings.Join(names, ", ")
+	return "holds " + words.Count(*a.Messages, "message")
 }

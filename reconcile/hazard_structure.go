@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -57,7 +58,7 @@ func inUse(exchanges map[topology.ID]bool, state topology.State) topology.Findin
 	for exchange, ids := range users {
 		slices.SortFunc(ids, topology.ID.Compare)
 		findings = append(findings, failure(topology.HazardInUse, exchange,
-			fmt.Sprintf("%s is still in use by %s", exchange, listIDs(slices.Compact(ids))),
+			fmt.Sprintf("%s is still in use by %s", exchange, words.Some(slices.Compact(ids))),
 			"unbind those or point them elsewhere first, or keep the exchange"))
 	}
 	return findings

@@ -7,6 +7,7 @@ import (
 
 	"github.com/warren/warren/internal/broker"
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -82,7 +83,7 @@ func deletionRisks(queue topology.Queue) []risk {
 		case a.Consumers == nil:
 			return fmt.Sprintf("%s may have consumers (the count is unknown), which deleting it would cancel", id)
 		default:
-			return fmt.Sprintf("%s has %s, which deleting it would cancel", id, count(*a.Consumers, "consumer"))
+			return fmt.Sprintf("%s has %s, which deleting it would cancel", id, words.Count(*a.Consumers, "consumer"))
 		}
 	}
 	return []risk{loss, consumers}

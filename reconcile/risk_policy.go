@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -46,7 +47,7 @@ func (d *draft) findPolicyRisks(queue topology.Queue) {
 		newlyDrops := dropsHead(after) && !dropsHead(before)
 		if limit := after.MaxLength; dropsHead(after) && limit.Set && (lowered(before.MaxLength, limit) || newlyDrops) {
 			add(loss, func(a topology.Activity) bool { return a.Messages == nil || *a.Messages > limit.Value },
-				"would cut it to "+count(limit.Value, "message"))
+				"would cut it to "+words.Count(limit.Value, "message"))
 		}
 		if limit := after.MaxLengthBytes; dropsHead(after) && limit.Set && (lowered(before.MaxLengthBytes, limit) || newlyDrops) {
 			// The size is a statistic, so zero beside a message only means that it is old.
