@@ -29,11 +29,12 @@ func (p *process) exit(err error) int {
 		return int(code)
 	}
 	style := p.style(p.terminal.stderr)
-	if findings, ok := errors.AsType[topology.Findings](err); ok {
-		_ = report.Findings(p.stderr, findings, style)
+	findings, rest := report.Split(err)
+	_ = report.Findings(p.stderr, findings, style)
+	if rest == nil {
 		return int(stoppedBy(findings))
 	}
-	report.Error(p.stderr, err, style)
+	report.Error(p.stderr, rest, style)
 	return int(exitFailed)
 }
 

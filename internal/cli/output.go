@@ -38,10 +38,9 @@ func (o *output) finish(run report.Run) error {
 		return run.Err
 	}
 	stopping := run.Plan.Findings.Stopping()
-	if _, isFindings := errors.AsType[topology.Findings](run.Err); run.Err != nil && (!isFindings || len(stopping) == 0) {
+	switch _, rest := report.Split(run.Err); {
+	case rest != nil, run.Err != nil && len(stopping) == 0:
 		return run.Err
-	}
-	switch {
 	case len(stopping) > 0 && *o.format != formatText:
 		return stopping
 	case len(stopping) > 0:

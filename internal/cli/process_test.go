@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -9,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/warren/warren/internal/brokertest"
+	"github.com/warren/warren/topology"
 )
 
 // onTerminal runs the command as if its streams were a terminal, on which the input is typed.
@@ -46,6 +50,26 @@ func TestColorIsForTerminalsThatWantIt(t *testing.T) {
 	for variable, want := range map[string]bool{"TERM=xterm": true, "NO_COLOR=": true, "NO_COLOR=1": false, "TERM=dumb": false} {
 		if _, _, stderr := onTerminal(t, []string{variable}, "", "no-such-command"); strings.Contains(stderr, "\x1b[") != want {
 			t.Errorf("%s: %q", variable, stderr)
+		}
+	}
+}
+
+func TestExitCodes(t *testing.T) {
+	hazard := topology.Findings{{Code: topology.HazardConsumers, Severity: topology.SeverityError, Message: "it has consumers"}}
+	mistake := topology.Findings{{Code: topology.CodeInvalid, Severity: topology.SeverityError, Message: "it has no name"}}
+	for _, c := range []struct {
+		err  error
+		code int
+		says string
+	}{
+		{fmt.Errorf("deleting: %w", hazard), 3, "blocked: it has consumers"},
+		{errors.Join(hazard, mistake), 1, "error: it has no name"},
+		{fmt.Errorf("deleting: %w", errors.Join(hazard, context.Canceled)), 1, "error: interrupted"},
+		{errors.New("amqp://a:hunter2@host is not rabbit@host"), 1, "error: amqp://(hidden)@host is not rabbit@host"},
+	} {
+		var stderr strings.Builder
+		if code := (&process{stderr: &stderr}).exit(c.err); code != c.code || !strings.Contains(stderr.String(), c.says) {
+			t.Errorf("%v: exit code %d\n%s", c.err, code, &stderr)
 		}
 	}
 }

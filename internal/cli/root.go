@@ -26,7 +26,6 @@ Exit codes: 0 done, 1 error, 2 there are changes (only with --exit-code), 3 bloc
 	root.SetIn(p.stdin)
 	root.SetOut(p.stdout)
 	root.SetErr(p.stderr)
-	root.SetVersionTemplate("warren {{.Version}}\n")
 	root.SetFlagErrorFunc(flagError)
 	root.AddCommand(
 		newValidate(p),

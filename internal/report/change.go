@@ -102,8 +102,6 @@ func noteLines(c reconcile.Change) []string {
 		lines = append(lines, "pending: can be finished in "+About(c.Wait))
 	case c.Pending:
 		lines = append(lines, "pending: can be finished once its messages have left")
-	case c.Wait > 0:
-		lines = append(lines, "will be pending for "+About(c.Wait)+"; a later apply, or --wait, finishes it")
 	}
 	return lines
 }

@@ -22,6 +22,7 @@ var awkwardNames = []string{
 	"*bold*", "_it_", "~~x~~", "$x$", "[a](http://example.com)", "![a](b)", "www.example.com", "a@example.com", "&lt;", `a\`, `"`, "it's",
 	"two words", " edge ", "a,b", "a:b", "a*", "a?", "100%s", "$(exit 1)", "!!", "-n", "заказы", "::error::x", "a\n::error::x", "##[error]x",
 	"a\x1b[2Jb", "a\rb", "a\tb", "a\u009bb", "a\u202eb", "a\x7fb", "a\n\n# heading",
+	"(@a)", "(", "()", "(`)",
 }
 
 func create(r topology.Resource) reconcile.Change {
@@ -73,7 +74,7 @@ func blockedRun() Run {
 				Fields: []reconcile.FieldChange{
 					{Name: "message_ttl", Old: topology.Int(1_800_000), New: topology.Int(900_000), Unit: topology.UnitMilliseconds},
 				},
-				Activity: activity(1204, 0), Notes: []string{"waiting messages expire on time"}, Blocked: true, Wait: 44*time.Minute + time.Second,
+				Activity: activity(1204, 0), Notes: []string{"waiting messages expire on time; finishes in about 45m"}, Blocked: true, Wait: 44*time.Minute + time.Second,
 			},
 			{Action: reconcile.Delete, ID: tier.ID(), Old: tier, Activity: activity(1, 0), Pending: true, Wait: 10 * time.Minute},
 			create(topology.Binding{VHost: "shop", Source: "orders", Destination: "order.delay", RoutingKey: "order.create"}),

@@ -13,7 +13,7 @@ const (
 	// markdownLimit leaves room for a pipeline's own lines within the 65,536 characters of a GitHub comment.
 	markdownLimit = 64_000
 	// listLimit is the most that one list takes, so that the changes keep their share.
-	listLimit = 7_000
+	listLimit = 6_000
 	// frameSize is more than the headings, folds and notices around the changes take.
 	frameSize = 1_000
 	// longestLine is where a value or a message is clipped.
@@ -26,24 +26,26 @@ const (
 // Markdown writes a run as a pull-request comment: verdict and hazards, changes, a graph of them, and warnings.
 func Markdown(w io.Writer, run Run) error {
 	m := markdown{Run: run, proseWriter: newProseWriter()}
-	var stopping, allowed, warnings topology.Findings
 	for _, f := range run.findings() {
 		switch {
 		case f.Stops():
-			stopping = append(stopping, f)
-		case f.Allowed && f.Code.IsHazard():
-			allowed = append(allowed, f)
+			m.stopping = append(m.stopping, f)
+		case f.Code.IsHazard() && f.Allowed:
+			m.allowed = append(m.allowed, f)
+		case f.Code.IsHazard():
+			m.possible = append(m.possible, f)
 		case !f.Allowed:
-			warnings = append(warnings, f)
+			m.warnings = append(m.warnings, f)
 		}
 	}
-	head := m.verdict(stopping, allowed) + list(m.findingItems(stopping)) + section("Allowed hazards", m.findingItems(allowed))
+	head := "### " + m.verdict() + "\n\n" + m.summary() + list(m.findingItems(m.stopping)) +
+		section("Allowed hazards", m.findingItems(m.allowed)) + section("Possible hazards", m.findingItems(m.possible))
 	var tail string
 	if run.Plan != nil {
 		head += section("To follow up", m.outcomeItems())
 		tail = m.graph() + section(stayingHeading, m.stayingItems())
 	}
-	tail += section("Warnings", m.findingItems(warnings)) + m.footer()
+	tail += section("Warnings", m.findingItems(m.warnings)) + m.footer()
 	_, err := io.WriteString(w, strings.TrimSpace(head+m.changes(markdownLimit-frameSize-len(head)-len(tail))+tail)+"\n")
 	return err
 }
@@ -51,40 +53,47 @@ func Markdown(w io.Writer, run Run) error {
 type markdown struct {
 	Run
 	proseWriter
+	// Hazards that do not stop the run are allowed, or only possible.
+	stopping, allowed, possible, warnings topology.Findings
 }
 
-func (m markdown) verdict(stopping, allowed topology.Findings) string {
-	var verdict string
-	switch {
-	case len(stopping) > countHazards(stopping):
-		verdict = "❌ " + Count(len(stopping)-countHazards(stopping), "error")
-	case len(stopping) > 0:
-		verdict = "⛔ Blocked by " + Count(len(stopping), "hazard")
+func (m markdown) verdict() string {
+	switch hazards := countHazards(m.stopping); {
+	case len(m.stopping) > hazards:
+		return "❌ " + Count(len(m.stopping)-hazards, "error")
+	case hazards > 0:
+		return "⛔ Blocked by " + Count(hazards, "hazard")
 	case m.Err != nil || m.Plan == nil:
-		verdict = "❌ Failed"
-	case m.Result != nil && m.Result.Count(reconcile.Pending) > 0:
-		verdict = "⏳ Applied, with work pending"
-	case m.Result != nil && len(m.Plan.Changes) > 0:
-		verdict = "✅ Applied"
+		return "❌ Failed"
 	case len(m.Plan.Changes) == 0:
-		return "### ✅ No changes\n\n"
+		return "✅ No changes"
+	case m.Result != nil && m.Result.Count(reconcile.Pending) == 0:
+		return "✅ Applied"
 	case !m.Plan.HasChanges():
-		verdict = "⏳ Waiting for messages to leave"
-	case len(allowed) > 0:
-		verdict = "⚠️ Ready to apply, with " + Count(len(allowed), "allowed hazard")
-	case !m.Plan.Broker.Version.Known():
-		verdict = "📝 " + Count(len(m.Plan.Changes), "change")
+		return "⏳ Waiting for messages to leave"
+	case m.Result != nil:
+		return "⏳ Applied, with work pending"
+	}
+	verdict, mark := "Ready to apply", "✅ "
+	if !m.Plan.Broker.Version.Known() {
+		verdict, mark = Count(len(m.Plan.Changes), "change"), "📝 "
+	}
+	if hazards := (tally{}).and(len(m.allowed), "allowed").and(len(m.possible), "possible"); len(hazards) > 0 {
+		return "⚠️ " + verdict + ", with hazards: " + hazards.String()
+	}
+	return mark + verdict
+}
+
+func (m markdown) summary() (text string) {
+	switch {
+	case m.Plan == nil || len(m.Plan.Changes) == 0:
+	case m.Result != nil:
+		text = "**" + resultSummary(m.Result, m.Err) + "**\n\n"
 	default:
-		verdict = "✅ Ready to apply"
+		text = "**" + planSummary(m.Plan) + "**\n\n"
 	}
-	text := "### " + verdict + "\n\n"
-	if m.Result != nil {
-		text += "**" + resultSummary(m.Result, m.Err) + "**\n\n"
-	} else if m.Plan != nil {
-		text += "**" + planSummary(m.Plan) + "**\n\n"
-	}
-	if m.Err != nil && findingsIn(m.Err) == nil {
-		text += "Error: " + m.prose(clip(errorText(m.Err))) + "\n\n"
+	if _, err := Split(m.Err); err != nil {
+		text += "Error: " + m.prose(clip(strings.ReplaceAll(errorText(err), "\n", " "))) + "\n\n"
 	}
 	return text
 }

@@ -67,6 +67,24 @@ func TestMarkdownFitsAComment(t *testing.T) {
 	}
 }
 
+func TestVerdicts(t *testing.T) {
+	q := queue("legacy", 0)
+	deletion := []reconcile.Change{{Action: reconcile.Delete, ID: q.ID(), Old: q}}
+	pending := []reconcile.Change{{Action: reconcile.Delete, ID: q.ID(), Old: q, Pending: true}}
+	mayLose := topology.Findings{finding(topology.HazardMessageLoss, topology.SeverityWarning, q.ID(), "it may hold messages", "")}
+	for want, plan := range map[string]reconcile.Plan{
+		"### ✅ No changes\n":                    {Broker: testBroker},
+		"### ✅ Ready to apply\n":                {Broker: testBroker, Changes: deletion},
+		"### ⏳ Waiting for messages to leave\n": {Broker: testBroker, Changes: pending},
+		"### 📝 1 change\n":                      {Changes: deletion},
+		"### ⚠️ 1 change, with hazards: 1 possible\n\n**Plan: 1 to delete.**\n\n**Possible hazards**": {Changes: deletion, Findings: mayLose},
+	} {
+		if got := asMarkdown(t, runOf(&plan)); !strings.HasPrefix(got, want) {
+			t.Errorf("want %q, got:\n%s", want, got)
+		}
+	}
+}
+
 func TestGraphTooLargeIsSaid(t *testing.T) {
 	plan := &reconcile.Plan{Broker: testBroker}
 	for i := range 200 {

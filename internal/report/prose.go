@@ -23,20 +23,21 @@ type proseWriter struct{ word, plain *regexp.Regexp }
 func newProseWriter() proseWriter {
 	return proseWriter{
 		word:  regexp.MustCompile(`(?:"(?:\\.|[^"\\])*"|\S)+`),
-		plain: regexp.MustCompile(`^\(?(?:[A-Za-z0-9]+(?:['-][A-Za-z]+)*|\d[\d,]*%?)\)?$`),
+		plain: regexp.MustCompile(`^(?:[A-Za-z0-9]+(?:['-][A-Za-z]+)*|\d[\d,]*%?|->)$`),
 	}
 }
 
 // prose puts each word that is not plain language into a code span.
 func (p proseWriter) prose(text string) string {
 	return p.word.ReplaceAllStringFunc(Line(text), func(word string) string {
-		bare := strings.TrimRight(word, ".,;:")
+		opened := strings.TrimPrefix(word, "(")
+		bare := strings.TrimRight(opened, ").,;:")
 		switch {
 		case p.plain.MatchString(bare):
 			return word
 		case bare == "":
 			return code(word)
 		}
-		return code(bare) + word[len(bare):]
+		return strings.TrimSuffix(word, opened) + code(bare) + opened[len(bare):]
 	})
 }

@@ -25,7 +25,8 @@ type Run struct {
 func (r Run) findings() topology.Findings {
 	var all topology.Findings
 	seen := map[topology.Finding]bool{}
-	add := func(findings topology.Findings) {
+	add := func(err error) {
+		findings, _ := Split(err)
 		for _, f := range findings {
 			if !seen[f] {
 				seen[f] = true
@@ -36,18 +37,31 @@ func (r Run) findings() topology.Findings {
 	if r.Plan != nil {
 		add(r.Plan.Findings)
 	}
-	add(findingsIn(r.Err))
+	add(r.Err)
 	if r.Result != nil {
 		for _, outcome := range r.Result.Outcomes {
-			add(findingsIn(outcome.Err))
+			add(outcome.Err)
 		}
 	}
 	return all
 }
 
-func findingsIn(err error) topology.Findings {
-	findings, _ := errors.AsType[topology.Findings](err)
-	return findings
+// Split parts an error, which may join several, into its findings and the rest.
+func Split(err error) (findings topology.Findings, rest error) {
+	if _, ok := errors.AsType[topology.Findings](err); !ok {
+		return nil, err
+	}
+	switch err := err.(type) { //nolint:errorlint // This is the unwrapping.
+	case topology.Findings:
+		return err, nil
+	case interface{ Unwrap() []error }:
+		for _, part := range err.Unwrap() {
+			more, other := Split(part)
+			findings, rest = append(findings, more...), errors.Join(rest, other)
+		}
+		return findings, rest
+	}
+	return Split(errors.Unwrap(err))
 }
 
 // errorText is a second line of defence for the credentials in URLs. It goes word by word, since a sentence may name

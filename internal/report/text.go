@@ -168,8 +168,8 @@ func outcomeLines(outcome reconcile.Outcome) []string {
 	if outcome.Wait > 0 {
 		lines = append(lines, "can be finished in "+About(outcome.Wait))
 	}
-	if outcome.Err != nil {
-		lines = append(lines, Line(errorText(outcome.Err)))
+	for line := range strings.Lines(errorText(outcome.Err)) {
+		lines = append(lines, Line(strings.TrimSpace(line)))
 	}
 	return lines
 }
