@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warren/warren/internal/report"
-	"github.com/warren/warren/topology"
 )
 
 // output is how plan, diff and apply end.
