@@ -99,7 +99,7 @@ func (a *adopter) tidy(r topology.Resource) topology.Resource {
 		if r.DefaultQueueType == cmp.Or(a.Broker.DefaultQueueType, topology.Classic) {
 			r.DefaultQueueType = ""
 		}
-		r.Tags = set(r.Tags)
+		r.Tags = orNil(r.Tags)
 		return r
 	case topology.User:
 		if r.PasswordHash != nil && *r.PasswordHash != "" && !a.KeepHashes {
@@ -109,13 +109,13 @@ func (a *adopter) tidy(r topology.Resource) topology.Resource {
 		if r.PasswordHash == nil || *r.PasswordHash == "" || r.HashingAlgorithm == topology.HashSHA256 {
 			r.HashingAlgorithm = ""
 		}
-		r.Tags = set(r.Tags)
+		r.Tags = orNil(r.Tags)
 		return r
 	}
 	return r
 }
 
-func set(tags []string) []string { return slices.Compact(slices.Sorted(slices.Values(tags))) }
+func orNil(tags []string) []string { return append([]string(nil), tags...) }
 
 func (a *adopter) adopt(r topology.Resource) {
 	id, problems := r.ID(), topology.Check(r, a.Broker.Version)

@@ -20,7 +20,7 @@ func obstacle(r topology.Resource, problems []topology.Problem) string {
 	return misreading(r)
 }
 
-// misreading writes the resource and loads it again. A spec is forgiving, and reads the text "5" as the number that was
+// misreading writes the resource and loads it again. A spec is forgiving, and reads a value of the wrong type as what was
 // surely meant, which is not what the broker has.
 func misreading(r topology.Resource) string {
 	id, alone := r.ID(), topology.NewSpec(r)

@@ -24,9 +24,9 @@ func (c *Client) Inspect(ctx context.Context, queues []topology.Queue) (map[topo
 
 func (c *Client) observe(ctx context.Context, queues []topology.Queue, ask sources) (map[topology.ID]topology.Activity, error) {
 	activity := make(map[topology.ID]topology.Activity, len(queues))
-	open := make([]topology.ID, len(queues))
-	for i, q := range queues {
-		open[i] = q.ID()
+	var open []topology.ID
+	for _, q := range queues {
+		open = append(open, q.ID())
 	}
 	err := poll(ctx, freshness, func() (bool, error) {
 		samples, err := c.sample(ctx, open, ask)

@@ -32,7 +32,7 @@ type Client struct {
 
 	mu     sync.Mutex
 	locks  map[string]*lock
-	noAMQP *NoLockError // why no vhost can be locked
+	noAMQP *NoLockError // why no vhost can be locked, which spares the others the wait
 }
 
 // New checks the configuration and reads its certificate files. It connects to nothing.

@@ -18,7 +18,11 @@ import (
 // LockQueue is the exclusive queue that is a vhost's lock.
 const LockQueue = topology.OwnPrefix + "lock"
 
-const nonceArgument = "x-warren-nonce"
+const (
+	nonceArgument = "x-warren-nonce"
+	// retryAMQP is how long a client takes AMQP to be out of reach, once it was.
+	retryAMQP = 15 * time.Second
+)
 
 // NoLockError says why a vhost cannot be locked at all. What only adds or updates can still be done over HTTP.
 type NoLockError struct {
@@ -63,6 +67,11 @@ func (c *Client) Lock(ctx context.Context, vhost string, timeout time.Duration, 
 		c.locks[vhost] = held
 	} else if refusal, ok := errors.AsType[*NoLockError](err); ok && refusal.everywhere && len(c.locks) == 0 {
 		c.noAMQP = refusal
+		time.AfterFunc(retryAMQP, func() {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.noAMQP = nil
+		})
 	}
 	return waited, err
 }

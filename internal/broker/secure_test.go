@@ -101,8 +101,8 @@ management.ssl.port = %d
 auth_backends.1 = internal
 auth_backends.2 = rabbit_auth_backend_oauth2
 `, amqpsPort, httpsPort)
-	for _, prefix := range []string{"ssl_options", "management.ssl"} {
-		config += fmt.Sprintf(`
+	mutual := func(prefix string) string {
+		return fmt.Sprintf(`
 %[1]s.cacertfile = %[2]s
 %[1]s.certfile = %[3]s
 %[1]s.keyfile = %[4]s
@@ -111,7 +111,7 @@ auth_backends.2 = rabbit_auth_backend_oauth2
 `, prefix, ca.file, server.file, server.keyFile)
 	}
 	return brokertest.Start(t, brokertest.Options{
-		Config: config, Plugins: []string{"rabbitmq_auth_backend_oauth2"},
+		Config: config + mutual("ssl_options") + mutual("management.ssl"), Plugins: []string{"rabbitmq_auth_backend_oauth2"},
 		AdvancedConfig: fmt.Sprintf(`[{rabbitmq_auth_backend_oauth2, [{resource_server_id, <<"rabbitmq">>}, {key_config, [
 			{default_key, <<"k">>}, {signing_keys, #{<<"k">> => {map, #{<<"kty">> => <<"oct">>, <<"k">> => <<%q>>}}}}]}]}].`,
 			base64.RawURLEncoding.EncodeToString([]byte(signingKey))),

@@ -103,7 +103,7 @@ func (c *exportCommand) adopt(ctx context.Context) (adopt.Result, error) {
 	if err != nil {
 		return adopt.Result{}, err
 	}
-	defer client.Close()
+	defer func() { _ = client.Close() }()
 	return adopt.FromBroker(ctx, client, c.vhosts, c.showSecrets)
 }
 
@@ -115,7 +115,7 @@ func (p *process) readDefinitions(path string) ([]byte, error) {
 		if err != nil {
 			return nil, errors.New(topology.RedactText(err.Error()))
 		}
-		defer file.Close()
+		defer func() { _ = file.Close() }()
 		source = file
 	}
 	return io.ReadAll(io.LimitReader(source, definitions.MaxBytes+1))

@@ -142,9 +142,9 @@ func (s *scanner) decode(n node, what string, target any, required ...string) bo
 }
 
 // decodeValue never repeats the value, which may be a secret.
-func (s *scanner) decodeValue(n node, target any) bool {
+func (s *scanner) decodeValue(n node, target any) {
 	if json.Unmarshal(n.json, target) == nil {
-		return true
+		return
 	}
 	kind := reflect.TypeOf(target).Elem()
 	if kind.Kind() == reflect.Pointer {
@@ -154,7 +154,6 @@ func (s *scanner) decodeValue(n node, target any) bool {
 		reflect.String: "text in quotes", reflect.Bool: "true or false", reflect.Int64: "a whole number",
 		reflect.Slice: "a list of text", reflect.Map: "an object", reflect.Struct: "an object with RabbitMQ's keys and types",
 	}[kind.Kind()])
-	return false
 }
 
 func fieldByKey(object reflect.Value, key string) reflect.Value {
