@@ -1,6 +1,7 @@
 package reconcile_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -98,7 +99,10 @@ func TestReplaceExchange(t *testing.T) {
 				r := newRig(t, hub("topic"))
 				flow := r.startTraffic("up", "k", 0)
 				r.killAt(stage, hub("fanout"), "replace")
-				wantChanges(t, r.plan("prune: true"+hub("fanout")), "replace exchange x")
+				if changes := fmt.Sprint(changeLines(r.plan("prune: true" + hub("fanout")))); strings.Contains(changes, "warren.") {
+					t.Errorf("the plan shows the replacement's parts: %s", changes)
+				}
+				wantText(t, r.notes(hub("fanout")), "under way")
 				r.finish(hub(last), "replace")
 				flow.collect("a").wantExactlyOnce()
 				flow.collect("b").wantExactlyOnce()

@@ -113,7 +113,7 @@ func (q queueAssessor) assessExpiry(ttl time.Duration) {
 	if q.at.live == nil {
 		twinTTL, twin = q.will.TTL.Value, isDelay(q.will)
 	}
-	if q.at.underway && q.at.intact() && q.at.live != nil && !q.at.open {
+	if q.at.underway && q.at.intact() && q.at.flipped(q.assessor.before.Into(q.id), q.live.Objects) {
 		q.Pending = q.mayHold()
 		if overdue := q.now.Sub(q.journal.Started) - ttl; q.Pending && overdue > time.Minute {
 			q.note("it should be empty by now: messages are still sent to it by name, or its dead letters are not accepted")

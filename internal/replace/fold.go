@@ -3,6 +3,7 @@ package replace
 import (
 	"slices"
 
+	"github.com/warren/warren/internal/route"
 	"github.com/warren/warren/topology"
 )
 
@@ -18,28 +19,20 @@ func Fold(live topology.State) (view topology.State, underway []Underway) {
 		if !job.isSwitch() {
 			standsFor[id], u.Stage = job.New.ID(), "a stand-in routes for the exchange"
 		}
-		if !job.isSwitch() && job.New.ID().Kind == topology.KindQueue {
-			at := survey(job, live)
-			u.Stage, u.Watch = at.describe(), at.queues()
-		}
 		underway = append(underway, u)
 	}
 	if len(underway) == 0 {
 		return live, nil
 	}
-	view = make(topology.State, len(live))
-	for id, r := range live {
-		if b, isBinding := r.(topology.Binding); isBinding && (isOwn(b.Source) || isOwn(b.Destination)) {
-			if b, ok := foldBinding(b, standsFor); ok {
-				view.Add(b)
-			}
-		} else if !isPart(id) {
-			view[id] = r
-		}
-	}
-	for _, u := range underway {
+	view = withoutParts(live, standsFor)
+	model := route.New(live, route.Options{})
+	for i, u := range underway {
 		if !u.Job.isSwitch() {
 			view.Add(u.Job.New)
+		}
+		if id := u.Job.New.ID(); id.Kind == topology.KindQueue && !u.Job.isSwitch() {
+			at := survey(u.Job, live)
+			underway[i].Stage, underway[i].Watch = at.describe(at.flipped(model.Into(id), live)), at.queues()
 		}
 		for _, b := range u.Job.Unbind {
 			delete(view, b.ID())
@@ -49,6 +42,20 @@ func Fold(live topology.State) (view topology.State, underway []Underway) {
 		}
 	}
 	return view, underway
+}
+
+func withoutParts(live topology.State, standsFor map[topology.ID]topology.ID) topology.State {
+	view := make(topology.State, len(live))
+	for id, r := range live {
+		if b, isBinding := r.(topology.Binding); isBinding && (isOwn(b.Source) || isOwn(b.Destination)) {
+			if b, ok := foldBinding(b, standsFor); ok {
+				view.Add(b)
+			}
+		} else if !isPart(id) {
+			view[id] = r
+		}
+	}
+	return view
 }
 
 // journalsIn lists the exchanges that hold a journal, in order.

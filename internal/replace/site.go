@@ -1,6 +1,7 @@
 package replace
 
 import (
+	"slices"
 	"time"
 
 	"github.com/warren/warren/topology"
@@ -54,14 +55,20 @@ func (s site) queues() (queues []topology.Queue) {
 	return queues
 }
 
-func (s site) describe() string {
+// flipped reports whether new messages go to the live holder alone, given the bindings that may lead into the queue.
+func (s site) flipped(routes []topology.Binding, live topology.State) bool {
+	bypasses := func(b topology.Binding) bool { return !isOwn(b.Source) && live.Has(b.ID()) }
+	return s.live != nil && !s.open && !slices.ContainsFunc(routes, bypasses)
+}
+
+func (s site) describe(flipped bool) string {
 	_, expiring := s.journal.expiresInPlace()
 	_, twin := s.twinTTL()
 	const held = "; consumers get nothing new until an apply finishes it"
 	switch {
 	case s.queue == nil:
 		return "the old queue is deleted" + held
-	case s.intact() && (s.open || s.live == nil):
+	case s.intact() && !flipped:
 		return "the old queue still takes new messages"
 	case s.intact() && expiring:
 		return "the old queue's messages are expiring"
