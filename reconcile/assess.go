@@ -75,7 +75,7 @@ func (d *draft) assess(f facts) *Plan {
 }
 
 func (d *draft) lint() topology.Findings {
-	if d.offline() {
+	if d.offline {
 		return lint.Check(d.spec, lint.Options{})
 	}
 	return lint.Check(d.spec, lint.Options{Version: d.live.Broker.Version, Model: d.after()})
@@ -98,13 +98,13 @@ func (d *draft) blockChanges() {
 }
 
 func (d *draft) checkCluster() {
-	if err := checkCluster(d.spec, d.live.Broker); err != nil {
+	if err := checkCluster(d.spec, d.live.Broker); err != nil && !d.offline {
 		d.fail(topology.CodeMissing, topology.ID{}, err.Error(), "")
 	}
 }
 
 func checkCluster(spec *topology.Spec, broker topology.Broker) error {
-	if spec.ClusterName == "" || !broker.Version.Known() || spec.ClusterName == broker.ClusterName {
+	if spec.ClusterName == "" || spec.ClusterName == broker.ClusterName {
 		return nil
 	}
 	return fmt.Errorf("the spec is for the cluster %s, but this is %s: check the URL, or the spec's cluster_name",
@@ -139,7 +139,7 @@ func (d *draft) checkChanges(f facts) {
 func (d *draft) checkRefs(c *Change) {
 	for _, ref := range c.New.Refs() {
 		// A new vhost brings its amq.* exchanges along, and a missing external object has a finding of its own.
-		exists := d.offline() || d.end().Has(ref.To) || d.mode(ref.To, topology.External) ||
+		exists := d.offline || d.end().Has(ref.To) || d.mode(ref.To, topology.External) ||
 			ref.To.Kind == topology.KindExchange && d.does(Create, topology.VHostID(ref.To.VHost))
 		if ref.Cascade && !exists {
 			d.fail(topology.CodeMissing, c.ID, fmt.Sprintf("%s needs %s, which will not exist", c.ID, ref.To), "declare it in the spec")
@@ -178,7 +178,7 @@ func maxQueuesID(vhost string) topology.ID {
 
 func (d *draft) assessRetirements(f facts) {
 	for _, r := range d.retirements {
-		pending := !d.offline() && !r.drained(f.activity)
+		pending := !d.offline && !r.drained(f.activity)
 		for _, id := range r.parts {
 			c := d.changes[id]
 			if c.Pending = pending; pending {

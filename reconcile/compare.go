@@ -14,7 +14,7 @@ func (d *draft) compareDeclared() {
 		live := d.have[id]
 		switch {
 		case declaration.Mode == topology.External:
-			if live == nil && !d.offline() {
+			if live == nil && !d.offline {
 				d.fail(topology.CodeMissing, id, fmt.Sprintf("%s is external, and the broker does not have it", id),
 					"have its owner create it first, or declare it in this spec")
 			}
@@ -72,7 +72,7 @@ func (d *draft) withQueueType(r topology.Resource) topology.Resource {
 	declared, _ := topology.Get[topology.VHost](d.spec.Objects, topology.VHostID(queue.VHost))
 	existing, _ := topology.Get[topology.VHost](d.have, topology.VHostID(queue.VHost))
 	vhostDefault := cmp.Or(declared.DefaultQueueType, existing.DefaultQueueType, d.live.Broker.DefaultQueueType)
-	if vhostDefault == "" && d.offline() {
+	if vhostDefault == "" && d.offline {
 		return r
 	}
 	return queue.WithDefaultType(vhostDefault)

@@ -22,6 +22,8 @@ type draft struct {
 	live     *topology.Snapshot
 	consents []topology.Consent
 	allowed  func(topology.Code, topology.ID) bool
+	// offline is set when the other side is a spec and not a broker.
+	offline bool
 
 	// have is the broker as if every replacement under way were finished.
 	have     topology.State
@@ -43,7 +45,7 @@ type draft struct {
 
 func newDraft(spec *topology.Spec, live *topology.Snapshot, opts Options) *draft {
 	d := &draft{
-		spec: spec, live: live, consents: opts.Allow, allowed: spec.Allower(opts.Allow),
+		spec: spec, live: live, consents: opts.Allow, allowed: spec.Allower(opts.Allow), offline: opts.offline,
 		changes: map[topology.ID]*Change{}, handled: map[topology.ID]bool{},
 	}
 	d.have, d.underway = replace.Fold(live.Objects)
@@ -60,14 +62,11 @@ func newDraft(spec *topology.Spec, live *topology.Snapshot, opts Options) *draft
 
 func (d *draft) model(state topology.State) *route.Model {
 	opts := route.Options{Version: d.live.Broker.Version}
-	if d.offline() {
+	if d.offline {
 		opts.External = func(id topology.ID) bool { return d.mode(id, topology.External) }
 	}
 	return route.New(state, opts)
 }
-
-// offline reports whether the other side is a spec and not a broker.
-func (d *draft) offline() bool { return !d.live.Broker.Version.Known() }
 
 func (d *draft) endState() topology.State {
 	if len(d.changes) == 0 {

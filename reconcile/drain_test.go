@@ -16,9 +16,10 @@ import (
 
 func TestDraining(t *testing.T) {
 	sideBySide(t, map[string]func(*testing.T){
-		"an old tier drains before it goes":       oldTierDrains,
-		"a delay changes its form under traffic":  delayChangesForm,
-		"a queue hands its routes to a successor": successorTakesOver,
+		"an old tier drains before it goes":        oldTierDrains,
+		"a delay changes its form under traffic":   delayChangesForm,
+		"a route stays for a queue being replaced": routeOfReplacedQueue,
+		"a queue hands its routes to a successor":  successorTakesOver,
 	})
 }
 
@@ -143,4 +144,19 @@ func successorTakesOver(t *testing.T) {
 	s.apply(successor)
 	s.Publish(t, "theirs", "", 1)
 	s.wantReady("v2", 1)
+}
+
+func routeOfReplacedQueue(t *testing.T) {
+	s := newSite(t)
+	const spec = `
+exchanges: [{name: x, type: direct}]
+queues: [{name: wait, message_ttl: 1h, dead_letter: {exchange: x, routing_key: %s}}, {name: out}]
+bindings: [{exchange: x, queue: wait, routing_key: in}, {exchange: x, queue: out, routing_key: [%s]}]`
+	s.apply(fmt.Sprintf(spec, "old", "old"))
+	s.Publish(t, "x", "in", 3)
+	wantStops(t, s.refused(fmt.Sprintf(spec, "new", "new"), "replace"), "message-loss:wait")
+	if result, err := s.try(fmt.Sprintf(spec, "new", "old, new"), "replace"); err != nil || result.Count(reconcile.Pending) != 1 {
+		t.Fatalf("got %v and %+v", err, result.Outcomes)
+	}
+	wantStops(t, s.refused(fmt.Sprintf(spec, "new", "new")), "message-loss:wait")
 }

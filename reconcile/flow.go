@@ -130,28 +130,3 @@ func (w *walk) visit(n node) *mark {
 	}
 	return m
 }
-
-// culprits returns a function that lists the changes which remove or alter something on a queue's way out.
-func (d *draft) culprits() func(queue topology.ID) []topology.ID {
-	below := map[node][]topology.ID{}
-	w := newWalk(func(n node) []node { return needs(d.before(), n) }, func(members, needs []node) {
-		var found []topology.ID
-		for _, n := range needs {
-			found = append(found, below[n]...)
-		}
-		for _, n := range members {
-			if c := d.changes[n.id]; c != nil && c.Old != nil {
-				found = append(found, n.id)
-			}
-		}
-		slices.SortFunc(found, topology.ID.Compare)
-		found = slices.Compact(found)
-		for _, n := range members {
-			below[n] = found
-		}
-	})
-	return func(queue topology.ID) []topology.ID {
-		w.visit(node{id: queue})
-		return below[node{id: queue}]
-	}
-}

@@ -204,3 +204,12 @@ func sideBySide(t *testing.T, tests map[string]func(*testing.T)) {
 	}
 	wg.Wait()
 }
+
+// managementURL gives the examples the test broker.
+func managementURL() string {
+	node, err := brokertest.SharedNode()
+	if err != nil {
+		panic(err)
+	}
+	return node.URL
+}

@@ -17,6 +17,7 @@ func Diff(before, after *topology.Spec, opts Options) *Plan {
 		}
 		live.Objects[id] = r
 	}
+	opts.offline = true
 	d := newDraft(after, live, opts)
 	plan := d.assess(facts{})
 	for id := range before.Objects {

@@ -10,6 +10,8 @@ import (
 type Options struct {
 	// Allow accepts findings, beside those that the spec's own "allow" keys accept.
 	Allow []topology.Consent
+
+	offline bool
 }
 
 // ApplyOptions are the choices in an apply. The zero value is safe.

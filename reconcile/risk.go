@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/warren/warren/internal/broker"
-	"github.com/warren/warren/internal/route"
 	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
@@ -131,34 +130,6 @@ func (d *draft) findRetirementRisks() {
 	}
 }
 
-// findCuts finds the delay queues whose waiting messages would have nowhere to go when their time comes.
-func (d *draft) findCuts() {
-	cuts := route.Cuts(d.before(), d.after())
-	if len(cuts) == 0 {
-		return
-	}
-	culprits := d.culprits()
-	for _, cut := range cuts {
-		queue, _ := topology.Get[topology.Queue](d.have, cut.Queue)
-		changes := slices.Clone(culprits(cut.Queue))
-		for _, policy := range policiesOf(d.after().Effective(cut.Queue)) {
-			if d.changes[policy.ID()] != nil {
-				changes = append(changes, policy.ID())
-			}
-		}
-		d.risks = append(d.risks, risk{
-			code: topology.HazardMessageLoss, object: cut.Queue, queue: queue, changes: changes,
-			fix: "keep the route until the queue has drained",
-			harm: func(a topology.Activity) string {
-				if a.Empty() {
-					return ""
-				}
-				return fmt.Sprintf("%s %s, which would be lost on expiry: %s", cut.Queue, holding(a), cut.Reason)
-			},
-		})
-	}
-}
-
 // accepts reports whether there is consent for a hazard on the object. Consent for deleting a vhost covers all in it.
 func (d *draft) accepts(code topology.Code, id topology.ID) bool {
 	vhost := topology.VHostID(id.VHost)
@@ -182,7 +153,7 @@ func (d *draft) weigh(risks []risk, activity map[topology.ID]topology.Activity) 
 		finding := failure(r.code, r.object, harm, r.fix)
 		finding.Position = d.spec.Declarations[r.object].Position
 		finding.Allowed = d.accepts(r.code, r.object) || d.accepts(r.code, queue)
-		if r.warning || d.offline() && r.harm(idle()) == "" {
+		if r.warning || d.offline && r.harm(idle()) == "" {
 			finding.Severity = topology.SeverityWarning
 		}
 		findings, changes = append(findings, finding), append(changes, r.changes)
