@@ -89,7 +89,7 @@ func (c *applyCommand) run(ctx context.Context, paths []string, run *report.Run)
 	}
 	run.Plan = run.Result.Plan
 	if c.saved != nil && !c.planShown && run.Result.Count(reconcile.Done) == 0 { // A plan that is blocked or empty is never up for approval.
-		if stale := c.saved.Check(run.Plan); stale != nil {
+		if stale := c.saved.Check(run.Plan, c.connection.nodes(ctx)); stale != nil {
 			return stale
 		}
 	}
@@ -120,7 +120,7 @@ func (c *applyCommand) load(paths []string) (s *topology.Spec, err error) {
 
 func (c *applyCommand) approve(ctx context.Context, plan *reconcile.Plan) error {
 	if c.saved != nil {
-		if err := c.saved.Check(plan); err != nil {
+		if err := c.saved.Check(plan, c.connection.nodes(ctx)); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -12,7 +13,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/warren/warren/internal/broker"
+	"github.com/warren/warren/internal/planfile"
 	"github.com/warren/warren/reconcile"
+	"github.com/warren/warren/topology"
 )
 
 // connectionFlags are the flags of a command that talks to a broker. Each has a WARREN_ variable, which it overrides.
@@ -135,4 +138,22 @@ func (f *connectionFlags) connect(p *process) (*reconcile.Broker, error) {
 		return nil, err
 	}
 	return reconcile.Connect(config)
+}
+
+// nodes reads a connected broker's members from the list of vhosts, which takes no more than the management tag.
+func (f *connectionFlags) nodes(ctx context.Context) planfile.Nodes {
+	return func() []string {
+		client, err := broker.New(f.broker)
+		if err != nil {
+			return nil
+		}
+		defer client.Close() //nolint:errcheck // It has only read.
+		var vhosts []struct {
+			Nodes topology.Table `json:"cluster_state"`
+		}
+		if err := client.Fetch(ctx, &vhosts, url.Values{"disable_stats": {"true"}}, "vhosts"); err != nil || len(vhosts) == 0 {
+			return nil
+		}
+		return vhosts[0].Nodes.Keys()
+	}
 }

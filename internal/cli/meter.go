@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/warren/warren/internal/report"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/reconcile"
 )
 
@@ -98,13 +99,13 @@ func (m *meter) show(now time.Time) {
 func describeProgress(p reconcile.Progress) string {
 	var parts []string
 	if p.Total > 0 {
-		parts = append(parts, humanize.Comma(int64(p.Done))+" of "+report.Count(p.Total, "change"))
+		parts = append(parts, humanize.Comma(int64(p.Done))+" of "+words.Count(p.Total, "change"))
 	}
 	if p.ToMove > 0 {
-		parts = append(parts, humanize.Comma(p.Moved)+" of "+report.Count(p.ToMove, "message")+" moved")
+		parts = append(parts, humanize.Comma(p.Moved)+" of "+words.Count(p.ToMove, "message")+" moved")
 	}
 	if p.Left > 0 {
-		parts = append(parts, report.About(p.Left)+" left")
+		parts = append(parts, words.About(p.Left)+" left")
 	}
 	if p.Doing != "" {
 		parts = append(parts, p.Doing)

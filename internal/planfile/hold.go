@@ -2,9 +2,11 @@ package planfile
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/warren/warren/internal/report"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/reconcile"
 	"github.com/warren/warren/spec"
 	"github.com/warren/warren/topology"
@@ -38,20 +40,27 @@ func (p *Plan) CheckSpec(s *topology.Spec) error {
 	return err
 }
 
-// CheckCluster fails unless the plan was made for this broker.
-func (p *Plan) CheckCluster(broker topology.Broker) error {
-	if broker.ClusterName != p.cluster {
-		return fmt.Errorf("%s was planned for the cluster %s, but this is %s: check the URL",
-			p.path, topology.Quote(p.cluster), topology.Quote(broker.ClusterName))
+// Nodes asks the broker for the names of its nodes. It returns none if it cannot tell.
+type Nodes func() []string
+
+// unnamed reports whether the name is one that a node made up, as each does in a cluster that was given none.
+func unnamed(cluster string) bool { return strings.Contains(cluster, "@") }
+
+// sameCluster goes by name or else, since a load balancer may pick another node each time, by members.
+func (p *Plan) sameCluster(name string, nodes Nodes) bool {
+	if name == p.cluster || !unnamed(name) || len(p.inputs.Nodes) < 2 {
+		return name == p.cluster
 	}
-	return nil
+	common := slices.DeleteFunc(nodes(), func(node string) bool { return !slices.Contains(p.inputs.Nodes, node) })
+	return len(common) > 1 // One proves nothing: many brokers are rabbit@localhost.
 }
 
 // Check fails unless a fresh plan is for the same cluster, and each of its changes is a saved one.
-func (p *Plan) Check(fresh *reconcile.Plan) error {
+func (p *Plan) Check(fresh *reconcile.Plan, nodes Nodes) error {
 	const mostNamed = 20
-	if err := p.CheckCluster(fresh.Broker); err != nil {
-		return err
+	if !p.sameCluster(fresh.Broker.ClusterName, nodes) {
+		return fmt.Errorf("%s was planned for the cluster %s, but this is %s: check the URL",
+			p.path, topology.Quote(p.cluster), topology.Quote(fresh.Broker.ClusterName))
 	}
 	var unplanned []string
 	for _, c := range fresh.Changes {
@@ -64,7 +73,7 @@ func (p *Plan) Check(fresh *reconcile.Plan) error {
 	if len(unplanned) == 0 {
 		return nil
 	}
-	count := report.Count(len(unplanned), "change")
+	count := words.Count(len(unplanned), "change")
 	if len(unplanned) > mostNamed {
 		unplanned = append(unplanned[:mostNamed], "...")
 	}

@@ -28,16 +28,21 @@ type inputs struct {
 	// Variables names those that stand for the secrets of Spec.
 	Variables []string `json:"variables"`
 	Spec      string   `json:"spec"`
+	// Nodes is only set for a cluster that has no name.
+	Nodes []string `json:"nodes,omitempty"`
 }
 
 // Write saves the plan, whole or not at all and for its owner's eyes only.
 // It returns the variables that stand for the spec's secrets.
-func Write(path string, s *topology.Spec, plan *reconcile.Plan, consents []topology.Consent) (variables []string, err error) {
+func Write(path string, s *topology.Spec, plan *reconcile.Plan, consents []topology.Consent, nodes Nodes) (variables []string, err error) {
 	text, variables, err := specText(s)
 	if err != nil {
 		return nil, err
 	}
 	saved := inputs{Consents: []string{}, Variables: append([]string{}, variables...), Spec: text}
+	if unnamed(plan.Broker.ClusterName) {
+		saved.Nodes = nodes()
+	}
 	for _, consent := range consents {
 		saved.Consents = append(saved.Consents, consent.String())
 	}

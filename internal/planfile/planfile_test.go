@@ -52,7 +52,7 @@ func openFormat1(t *testing.T) (*Plan, *topology.Spec) {
 func TestFormat1StillApplies(t *testing.T) {
 	saved, s := openFormat1(t)
 	fresh := reconcile.NewPlan(s, format1Broker(), reconcile.Options{Allow: saved.Consents()})
-	if err := saved.Check(fresh); err != nil || len(fresh.Changes) != len(saved.changes) || fresh.Findings.Err() != nil {
+	if err := saved.Check(fresh, nil); err != nil || len(fresh.Changes) != len(saved.changes) || fresh.Findings.Err() != nil {
 		t.Fatalf("%d changes of %d: %v\n%v", len(fresh.Changes), len(saved.changes), err, fresh.Findings)
 	}
 }
@@ -72,7 +72,7 @@ func TestWhatIsLeftOfAPlanPasses(t *testing.T) {
 				live.Objects.Add(c.New)
 			}
 		}
-		if err := saved.Check(reconcile.NewPlan(s, live, reconcile.Options{})); err != nil {
+		if err := saved.Check(reconcile.NewPlan(s, live, reconcile.Options{}), nil); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -82,9 +82,9 @@ func TestSavedAgainIsTheSamePlan(t *testing.T) {
 	saved, s := openFormat1(t)
 	fresh := reconcile.NewPlan(s, format1Broker(), reconcile.Options{Allow: saved.Consents()})
 	path := filepath.Join(t.TempDir(), "plan.json")
-	variables := must(Write(path, s, fresh, saved.Consents()))(t)
+	variables := must(Write(path, s, fresh, saved.Consents(), nil))(t)
 	again := must(Read(path))(t)
-	if err := again.Check(fresh); err != nil || again.CheckSpec(s) != nil || !slices.Equal(variables, []string{"PASSWORD"}) {
+	if err := again.Check(fresh, nil); err != nil || again.CheckSpec(s) != nil || !slices.Equal(variables, []string{"PASSWORD"}) {
 		t.Errorf("variables %v, error %v", variables, err)
 	}
 	if strings.Contains(string(must(os.ReadFile(path))(t)), "hunter2") {
@@ -92,6 +92,31 @@ func TestSavedAgainIsTheSamePlan(t *testing.T) {
 	}
 	if files := must(os.ReadDir(filepath.Dir(path)))(t); len(files) != 1 {
 		t.Errorf("left behind: %v", files)
+	}
+}
+
+func TestUnnamedClusterIsKnownByItsNodes(t *testing.T) {
+	_, s := openFormat1(t)
+	via := func(name string) *reconcile.Plan {
+		return &reconcile.Plan{Broker: topology.Broker{ClusterName: name, Version: topology.Version{Major: 4}}}
+	}
+	nodes := func(names string) Nodes { return func() []string { return strings.Fields(names) } }
+	path := filepath.Join(t.TempDir(), "plan.json")
+	must(Write(path, s, via("rabbit@a.example"), nil, nodes("rabbit@a rabbit@b rabbit@c")))(t)
+	saved := must(Read(path))(t)
+	for _, c := range []struct {
+		name, nodes string
+		same        bool
+	}{
+		{"rabbit@a.example", "", true},
+		{"rabbit@b.example", "rabbit@b rabbit@c", true},
+		{"rabbit@b.example", "rabbit@b", false},
+		{"rabbit@x.example", "rabbit@x rabbit@y", false},
+		{"staging", "rabbit@a rabbit@b rabbit@c", false},
+	} {
+		if err := saved.Check(via(c.name), nodes(c.nodes)); (err == nil) != c.same {
+			t.Errorf("%+v: %v", c, err)
+		}
 	}
 }
 

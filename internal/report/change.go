@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/reconcile"
 	"github.com/warren/warren/topology"
 )
@@ -99,7 +100,7 @@ func noteLines(c reconcile.Change) []string {
 	}
 	switch {
 	case c.Pending && c.Wait > 0:
-		lines = append(lines, "pending: can be finished in "+About(c.Wait))
+		lines = append(lines, "pending: can be finished in "+words.About(c.Wait))
 	case c.Pending:
 		lines = append(lines, "pending: can be finished once its messages have left")
 	}

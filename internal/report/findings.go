@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -74,10 +75,10 @@ func Verdict(findings topology.Findings) string {
 	counts := countFindings(findings)
 	var found tally
 	if counts.Errors > 0 {
-		found = append(found, Count(counts.Errors, "error"))
+		found = append(found, words.Count(counts.Errors, "error"))
 	}
 	if counts.Warnings > 0 {
-		found = append(found, Count(counts.Warnings, "warning"))
+		found = append(found, words.Count(counts.Warnings, "warning"))
 	}
 	found = found.and(counts.Allowed, "allowed")
 	switch {

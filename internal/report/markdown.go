@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/reconcile"
 	"github.com/warren/warren/topology"
 )
@@ -60,9 +61,9 @@ type markdown struct {
 func (m markdown) verdict() string {
 	switch hazards := countHazards(m.stopping); {
 	case len(m.stopping) > hazards:
-		return "❌ " + Count(len(m.stopping)-hazards, "error")
+		return "❌ " + words.Count(len(m.stopping)-hazards, "error")
 	case hazards > 0:
-		return "⛔ Blocked by " + Count(hazards, "hazard")
+		return "⛔ Blocked by " + words.Count(hazards, "hazard")
 	case m.Err != nil || m.Plan == nil:
 		return "❌ Failed"
 	case len(m.Plan.Changes) == 0:
@@ -76,7 +77,7 @@ func (m markdown) verdict() string {
 	}
 	verdict, mark := "Ready to apply", "✅ "
 	if !m.Plan.Broker.Version.Known() {
-		verdict, mark = Count(len(m.Plan.Changes), "change"), "📝 "
+		verdict, mark = words.Count(len(m.Plan.Changes), "change"), "📝 "
 	}
 	if hazards := (tally{}).and(len(m.allowed), "allowed").and(len(m.possible), "possible"); len(hazards) > 0 {
 		return "⚠️ " + verdict + ", with hazards: " + hazards.String()

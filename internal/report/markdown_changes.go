@@ -3,6 +3,7 @@ package report
 import (
 	"strings"
 
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/reconcile"
 	"github.com/warren/warren/topology"
 )
@@ -45,7 +46,7 @@ func (m markdown) changes(budget int) string {
 	// Every line starts with a mark or a deep indent, so none can close the fence.
 	text := "```diff\n" + body.String() + "```\n\n"
 	if strings.Count(text, "\n") > foldedLines {
-		text = fold(Count(len(all), "change"), text)
+		text = fold(words.Count(len(all), "change"), text)
 	}
 	if len(cut) > 0 {
 		text += "> Cut to fit a comment. Not shown: " + cut.String() + ". The text and JSON formats have them all.\n\n"
@@ -78,7 +79,7 @@ func (m markdown) change(l layout, index int) string {
 	}
 	details := append(fieldLines(c), noteLines(c)...)
 	if len(details) > mostDetails {
-		details = append(details[:mostDetails], "… and "+Count(len(details)-mostDetails, "more line"))
+		details = append(details[:mostDetails], "… and "+words.Count(len(details)-mostDetails, "more line"))
 	}
 	for _, line := range details {
 		lines = append(lines, l.indent()+clip(line))

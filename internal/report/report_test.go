@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/warren/warren/reconcile"
 	"github.com/warren/warren/topology"
@@ -77,16 +76,6 @@ func TestConsentPastesBackThroughAShell(t *testing.T) {
 			if !oneWord || allows(topology.HazardReplace, topology.QueueID("", other)) != (other == name) {
 				t.Errorf("%s came back as %q, which is wrong about %q", printed[1], out, other)
 			}
-		}
-	}
-}
-
-func TestAboutRoundsUp(t *testing.T) {
-	for d, want := range map[time.Duration]string{
-		time.Millisecond: "1s", 90 * time.Second: "90s", 44*time.Minute + time.Second: "45m", 135 * time.Minute: "2h15m", 7*24*time.Hour - time.Minute: "7d",
-	} {
-		if got := About(d); got != "about "+want {
-			t.Errorf("About(%s) = %s, want %s", d, got, want)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/warren/warren/internal/spectest"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -46,7 +47,7 @@ func Tests(w io.Writer, results []spectest.Result, live bool, style Style) error
 	if n := countTests(results); len(results) == 0 {
 		text.WriteString("The spec has no tests.\n")
 	} else {
-		fmt.Fprintf(&text, "\n%s: %s.\n", Count(len(results), "test"), tally{}.and(n.Passed, "passed").and(n.Failed, "failed").and(n.Unknown, "undecided"))
+		fmt.Fprintf(&text, "\n%s: %s.\n", words.Count(len(results), "test"), tally{}.and(n.Passed, "passed").and(n.Failed, "failed").and(n.Unknown, "undecided"))
 	}
 	_, err := io.WriteString(w, text.String())
 	return err

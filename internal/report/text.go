@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/reconcile"
 	"github.com/warren/warren/topology"
 )
@@ -166,7 +167,7 @@ func outcomeLines(outcome reconcile.Outcome) []string {
 		lines = append(lines, Line(outcome.Note))
 	}
 	if outcome.Wait > 0 {
-		lines = append(lines, "can be finished in "+About(outcome.Wait))
+		lines = append(lines, "can be finished in "+words.About(outcome.Wait))
 	}
 	for line := range strings.Lines(errorText(outcome.Err)) {
 		lines = append(lines, Line(strings.TrimSpace(line)))

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -72,10 +73,10 @@ func journeySummary(j *route.Journey) string {
 	if len(j.Drops) > 0 && len(final)+len(j.Unknowns) == 0 {
 		sentences = append(sentences, "The message reaches no consumer.")
 	} else if len(j.Drops) > 0 {
-		sentences = append(sentences, "Dropped on "+Count(len(j.Drops), "path")+".")
+		sentences = append(sentences, "Dropped on "+words.Count(len(j.Drops), "path")+".")
 	}
 	if len(j.Unknowns) > 0 {
-		sentences = append(sentences, "Cannot know the end of "+Count(len(j.Unknowns), "path")+".")
+		sentences = append(sentences, "Cannot know the end of "+words.Count(len(j.Unknowns), "path")+".")
 	}
 	return strings.Join(sentences, " ")
 }

@@ -7,29 +7,10 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/reconcile"
 	"github.com/warren/warren/topology"
 )
-
-// Count writes a number of things, such as "1,204 messages".
-func Count[N int | int64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return humanize.Comma(int64(n)) + " " + noun
-}
-
-// About writes an estimate, rounded up so that whoever comes back then is not early.
-func About(d time.Duration) string {
-	step := time.Second
-	switch {
-	case d > 24*time.Hour:
-		step = time.Hour
-	case d > 2*time.Minute:
-		step = time.Minute
-	}
-	return "about " + topology.FormatDuration((d + step - 1).Truncate(step))
-}
 
 // tally collects phrases such as "2 to create", leaving out those that count nothing.
 type tally []string
@@ -51,7 +32,7 @@ func atStake(a topology.Activity) string {
 		if n == nil {
 			return noun + "s unknown"
 		}
-		return Count(*n, noun)
+		return words.Count(*n, noun)
 	}
 	return count(a.Messages, "message") + ", " + count(a.Consumers, "consumer")
 }
@@ -81,7 +62,7 @@ func planSummary(plan *reconcile.Plan) string {
 	}
 	stopping := plan.Findings.Stopping()
 	if errors := len(stopping) - countHazards(stopping); errors > 0 {
-		sentences = append(sentences, Count(errors, "error")+" to mend first.")
+		sentences = append(sentences, words.Count(errors, "error")+" to mend first.")
 	} else if len(stopping) > 0 && s.Blocked == 0 {
 		sentences = append(sentences, "Blocked.")
 	}
@@ -101,7 +82,7 @@ func countHazards(findings topology.Findings) int {
 func comeBack(pending int, wait time.Duration) string {
 	when := "once the messages have left"
 	if wait > 0 {
-		when = "in " + About(wait)
+		when = "in " + words.About(wait)
 	}
 	return fmt.Sprintf("%s: run apply again %s.", tally{}.and(pending, "pending"), when)
 }
@@ -135,7 +116,7 @@ func resultSummary(result *reconcile.Result, err error) string {
 }
 
 func leftAlone(n int) string {
-	return "Left alone: " + Count(n, "object") + " that the spec neither declares nor prunes."
+	return "Left alone: " + words.Count(n, "object") + " that the spec neither declares nor prunes."
 }
 
 const stayingHeading = "Gone from the spec, but staying on the broker because nothing prunes them"
