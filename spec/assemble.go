@@ -150,7 +150,7 @@ func (a *assembler) addScope(d *document) {
 	scope.Prune, scope.Ignore = union(scope.Prune, d.scope.Prune), union(scope.Ignore, d.scope.Ignore)
 	scope.Kinds = union(scope.Kinds, d.scope.Kinds)
 	slices.SortFunc(scope.Kinds, func(a, b topology.Kind) int { return cmp.Compare(a.Rank(), b.Rank()) })
-	if len(scope.Prune)+len(scope.Ignore)+len(scope.Kinds) > 0 && d.declaration.Mode == topology.Managed {
+	if len(scope.Prune)+len(scope.Ignore)+len(scope.Kinds) > 0 {
 		a.Scopes[name] = scope
 	}
 }

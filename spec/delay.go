@@ -127,12 +127,11 @@ var delaysSection = field[document]{
 		}
 	},
 	write: func(w *writer, doc, _ *document) *item {
-		out, outer := &item{kind: yaml.SequenceNode}, w.entry
+		out := &item{kind: yaml.SequenceNode}
 		for _, d := range doc.delays {
 			w.entry = &d.entry
 			out.items = append(out.items, delayMapping.write(w, &d.delay))
 		}
-		w.entry = outer
 		return out.orNil()
 	},
 }

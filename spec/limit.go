@@ -15,7 +15,7 @@ var limitMapping = &mapping[limit]{oneLine: true, fields: []field[limit]{
 }}
 
 var limitsSection = field[document]{
-	key: "limits", doc: "The vhost's max-connections and max-queues.", schema: limitsSchema(),
+	key: "limits", doc: "The vhost's max-connections and max-queues.", schema: limitsSchema(), anyMode: true,
 	read: func(r *reader, n *yaml.Node, d *document) {
 		if d.claim(topology.KindLimit); isNull(n) {
 			return

@@ -216,7 +216,7 @@ func suggestKey(typed string, keys []string) string {
 
 func (m *mapping[T]) write(w *writer, t *T) *item {
 	out := &item{kind: yaml.MappingNode, oneLine: m.oneLine}
-	managed := w.entry.Mode == topology.Managed
+	object, managed := w.entry, w.entry.Mode == topology.Managed
 	for i := range m.fields {
 		f, initial := &m.fields[i], &m.initial
 		if f.always {
@@ -225,6 +225,7 @@ func (m *mapping[T]) write(w *writer, t *T) *item {
 		if f.write != nil && (managed || f.need == identifying || f.anyMode) {
 			w.key = f.key
 			out.set(f.key, f.write(w, t, initial))
+			w.entry = object // a section moves on to its own objects
 		}
 	}
 	if m.rest != nil && m.rest.write != nil && managed {

@@ -38,7 +38,7 @@ type shorthand interface {
 // section makes the field of a document that lists the objects of one kind. place puts a new object in its vhost.
 func section[T topology.Resource](key, doc string, kind topology.Kind, m *mapping[T], place func(*T, string)) field[document] {
 	return field[document]{
-		key: key, doc: doc, schema: listSchema(m.schema()),
+		key: key, doc: doc, schema: listSchema(m.schema()), anyMode: true,
 		read: func(r *reader, n *yaml.Node, d *document) {
 			d.claim(kind)
 			for _, node := range r.items(n) {
@@ -63,12 +63,10 @@ func section[T topology.Resource](key, doc string, kind topology.Kind, m *mappin
 
 // writeSection adds the document's entries of one kind to out. An empty section is kept if it says what to prune.
 func writeSection(w *writer, d *document, kind topology.Kind, out *item, add func(*item, *entry)) *item {
-	outer := w.entry
 	for _, e := range d.byKind[kind] {
 		w.entry = e
 		add(out, e)
 	}
-	w.entry = outer
 	if slices.Contains(d.scope.Kinds, kind) {
 		return out
 	}

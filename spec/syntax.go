@@ -6,17 +6,13 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"gopkg.in/yaml.v3"
-
-	"github.com/warren/warren/topology"
 )
 
 // readFile calls visit with the root of each document that has one.
@@ -68,84 +64,27 @@ func (r *reader) decode(data []byte, visit func(root *yaml.Node)) {
 	}
 }
 
-// yamlMark digs a position out of the decoder, which knows it exactly but puts only a rough line in its errors.
-func yamlMark(decoder *yaml.Decoder, path ...string) int {
-	v := reflect.ValueOf(decoder)
-	for _, name := range append([]string{"parser"}, path...) {
-		if v = reflect.Indirect(v); v.Kind() != reflect.Struct {
-			return 0
-		}
-		v = v.FieldByName(name)
-	}
-	if !v.CanInt() {
-		return 0
-	}
-	return int(v.Int())
-}
-
 var (
 	yamlErrorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
-	lineBreak       = regexp.MustCompile(`\r\n|[\r\n\x{85}\x{2028}\x{2029}]`)
+	notText         = regexp.MustCompile(`^(control characters|invalid Unicode character|in\w+ .*UTF-8)`)
 )
-
-// offsetOf finds a line and column, both counted from zero, in the data.
-func offsetOf(data []byte, line, column int) int {
-	offset := 0
-	if breaks := lineBreak.FindAllIndex(data, line); len(breaks) > 0 {
-		offset = breaks[len(breaks)-1][1]
-	}
-	for ; column > 0 && offset < len(data); column-- {
-		_, size := utf8.DecodeRune(data[offset:])
-		offset += size
-	}
-	return offset
-}
-
-// spot is a place in a file, with the line that it is on.
-type spot struct {
-	data       []byte
-	start, end int // of the line
-	offset     int
-	line       int
-}
-
-func spotAt(data []byte, offset int) spot {
-	s := spot{data: data, offset: min(offset, len(data)), end: len(data), line: 1}
-	for _, lineEnd := range lineBreak.FindAllIndex(data[:s.offset], -1) {
-		s.start, s.line = lineEnd[1], s.line+1
-	}
-	if next := lineBreak.FindIndex(data[s.offset:]); next != nil {
-		s.end = s.offset + next[0]
-	}
-	return s
-}
-
-func (s spot) text() string { return string(s.data[s.start:s.end]) }
-
-func (r *reader) failAt(s spot, message, fix string) {
-	r.report(topology.Position{File: r.file, Line: s.line, Column: utf8.RuneCount(s.data[s.start:s.offset]) + 1}, message, fix)
-}
 
 // syntaxError reports what the decoder stopped at, and returns the data with quotes added if they would mend it.
 // It shows no text from the file, which could be a password.
 func (r *reader) syntaxError(data []byte, decoder *yaml.Decoder, err error) (mended []byte) {
 	problem := yamlErrorPrefix.ReplaceAllString(err.Error(), "")
-	mark := func(path ...string) spot {
-		line, column := yamlMark(decoder, append(path, "line")...), yamlMark(decoder, append(path, "column")...)
-		return spotAt(data, offsetOf(data, line, column))
-	}
-	at, context := mark("parser", "problem_mark"), mark("parser", "context_mark")
+	at, context := spotOf(data, decoder, "parser", "problem_mark"), spotOf(data, decoder, "parser", "context_mark")
 	switch comment, swallows := swallowedBracket(at); {
 	case swallows:
 		return r.unquoted(comment, "a value that starts with # is a YAML comment")
 	case strings.HasPrefix(problem, "unknown anchor"):
-		return r.unquoted(mark("event", "start_mark"), "a value that starts with * is a YAML alias, and this one has no anchor")
-	case strings.Contains(problem, "UTF-8") || strings.Contains(problem, "Unicode") && at.offset == 0 || strings.HasPrefix(problem, "control characters"):
+		return r.unquoted(spotOf(data, decoder, "event", "start_mark"), "a value that starts with * is a YAML alias, and this one has no anchor")
+	case notText.MatchString(problem):
 		r.failAt(spotAt(data, yamlMark(decoder, "parser", "problem_offset")), "this is not printable UTF-8 text", "save the file as UTF-8")
 		return nil
 	case strings.Contains(problem, "alphabetic or numeric") && bytes.HasPrefix(data[context.offset:], []byte("*")):
 		return r.unquoted(context, "a value that starts with * is a YAML alias")
-	case strings.Contains(problem, "expected ','") && at.offset > 0 && bytes.HasPrefix(data[at.offset-1:], []byte("${")):
+	case strings.Contains(problem, "expected ','") && at.offset > at.start && bytes.HasPrefix(data[at.offset-1:], []byte("${")):
 		at.offset = at.start + bytes.LastIndexAny(data[at.start:at.offset], " \t,[{") + 1
 		return r.unquoted(at, "a ${VARIABLE} between { } or [ ] needs quotes")
 	case strings.Contains(problem, "expected ':'"), strings.Contains(problem, "unexpected end of stream"),

@@ -83,7 +83,7 @@ var testMapping = &mapping[test]{
 func testName(t test) string { return "test " + topology.Quote(t.Name) }
 
 var testsSection = field[document]{
-	key: "tests", doc: "Claims about where messages go, which warren test checks.", schema: listSchema(testMapping.schema()),
+	key: "tests", doc: "Claims about where messages go, which warren test checks.", schema: listSchema(testMapping.schema()), anyMode: true,
 	read: func(r *reader, n *yaml.Node, doc *document) {
 		for _, node := range r.items(n) {
 			t := test{VHost: doc.vhost.Name, Position: r.position(node)}
@@ -95,6 +95,7 @@ var testsSection = field[document]{
 	},
 	write: func(w *writer, doc, _ *document) *item {
 		out := &item{kind: yaml.SequenceNode}
+		w.entry = &entry{}
 		for _, t := range doc.tests {
 			out.items = append(out.items, testMapping.write(w, &t.test))
 		}

@@ -64,6 +64,13 @@ func TestExpandedDelaysAreTheSameObjects(t *testing.T) {
 	equal(t, len(expanded.Delays)+len(variables), 0)
 }
 
+func TestAnAbsentVHostKeepsWhatGuardsIt(t *testing.T) {
+	s := parse(t, "{vhost: old, absent: true, ignore: keep*, allow: in-use, queues: [{name: q, absent: true, allow: message-loss}], users: [{name: u}]}")
+	equal(t, s.Scopes["old"].Ignore, []topology.Glob{"keep*"})
+	text, _ := write(t, s, spec.WriteOptions{})
+	equal(t, parse(t, text), s, sameSpec)
+}
+
 func TestDocumentsStandAlone(t *testing.T) {
 	documents, variables := spec.Documents(parse(t, `
 vhost: a-b

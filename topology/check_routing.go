@@ -61,7 +61,7 @@ func (c *checker) queue(q Queue) {
 	for _, key := range q.Arguments.Keys() {
 		argument, known := LookupArgument(key)
 		if !known {
-			c.misspelt(key, settings[KindQueue])
+			c.misspelt(key, queueStems)
 			continue
 		}
 		if left := c.argument(argument, q.Arguments[key], types, because); len(left) < len(types) {
@@ -116,15 +116,26 @@ func (c *checker) deadLetter(q Queue) {
 }
 
 // misspelt reports an unknown argument that is a slip for a known one. Any other may be a plugin's or the user's own.
-func (c *checker) misspelt(key string, known Settings) bool {
-	limit := min(2, len(key)/6)
-	for _, spelling := range []string{key, "x-" + key, strings.TrimPrefix(key, "x-")} {
-		if meant, ok := nearest(spelling, maps.Keys(known), limit); ok {
-			c.suspect(ArgumentField(key), "did you mean "+meant+"?", "RabbitMQ ignores the argument %s", Quote(key))
-			return true
-		}
+func (c *checker) misspelt(key string, known stems) {
+	if meant, ok := nearest(stem(key), maps.Keys(known), min(2, len(key)/6)); ok {
+		c.suspect(ArgumentField(key), "did you mean "+known[meant]+"?", "RabbitMQ ignores the argument %s", Quote(key))
 	}
-	return false
+}
+
+// stems maps the stem of each known argument to its key.
+type stems map[string]string
+
+var queueStems, exchangeStems = stemsOf(KindQueue), stemsOf(KindExchange)
+
+// stem is an argument's key without what people get wrong most: the x-, the case and the separators.
+func stem(key string) string { return strings.TrimPrefix(bareWord(key), "x") }
+
+func stemsOf(kind Kind) stems {
+	known := stems{}
+	for key := range settings[kind] {
+		known[stem(key)] = key
+	}
+	return known
 }
 
 func (c *checker) exchange(e Exchange) {
@@ -137,7 +148,7 @@ func (c *checker) exchange(e Exchange) {
 		} else if _, forQueues := LookupArgument(key); forQueues {
 			c.suspect(ArgumentField(key), "set it on a queue", "an exchange ignores the queue argument %s", key)
 		} else {
-			c.misspelt(key, exchangeSettings)
+			c.misspelt(key, exchangeStems)
 		}
 	}
 	if e.Type == DelayedMessage && e.Arguments[argDelayedType] == nil {
