@@ -55,6 +55,9 @@ func assemble(readers []*reader, consents []topology.Consent) (*Spec, error) {
 	if len(a.Declarations) == 0 && len(a.findings) == 0 {
 		a.findings = append(a.findings, emptySpec(readers))
 	}
+	for i := range a.findings { // a URI may have strayed into a name or a key
+		a.findings[i].Message = topology.RedactText(a.findings[i].Message)
+	}
 	a.Judge(a.findings, consents)
 	err := slices.Compact(a.findings).Err()
 	if !whole || len(a.Declarations) == 0 {

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/warren/warren/internal/brokertest"
-	. "github.com/warren/warren/topology" //nolint:revive,staticcheck // tables of values read better without the prefix
+	. "github.com/warren/warren/topology" //nolint:revive // tables of values read better without the prefix
 )
 
 func TestMain(m *testing.M) { brokertest.Main(m) }

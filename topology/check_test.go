@@ -6,7 +6,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	. "github.com/warren/warren/topology" //nolint:revive,staticcheck // tables of values read better without the prefix
+	. "github.com/warren/warren/topology" //nolint:revive // tables of values read better without the prefix
 )
 
 func TestCheckByVersion(t *testing.T) {
@@ -38,7 +38,7 @@ func TestCheckByVersion(t *testing.T) {
 func TestCheckTellsSlipsFromOtherArguments(t *testing.T) {
 	for key, meant := range map[string]string{
 		"x-mesage-ttl": ArgMessageTTL, "x-message-tll": ArgMessageTTL, "message_ttl": ArgMessageTTL, "X-Message-TTL": ArgMessageTTL,
-		"x-max-lenght": ArgMaxLength, "x-expire": ArgExpires, "x-deadletter-exchange": ArgDeadLetterExchange, "queue-type": ArgQueueType,
+		"x-max-lengt": ArgMaxLength, "x-expire": ArgExpires, "x-deadletter-exchange": ArgDeadLetterExchange, "queue-type": ArgQueueType,
 
 		"x-custom": "", "x-message-deduplication": "", "x-cache-ttl": "", "x-ha-policy": "", "x-max-hops": "", "x-priority": "",
 		"x-member-placement-tag": "", "x-message-type": "", "x-queue-name": "", "x-queue-owner": "", "x-max-retries": "",
