@@ -1,0 +1,150 @@
+//go:build unix
+
+package bench
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/warren/warren/internal/brokertest"
+	"github.com/warren/warren/spec"
+)
+
+// fromEmpty fills vhosts that exist and are empty.
+func fromEmpty(b *bench, s shape) {
+	t := b.newTarget(s)
+	filling := func(run func()) *trial {
+		return &trial{before: t.createVHosts, run: run, after: func() {
+			t.wantAll()
+			t.deleteVHosts()
+		}}
+	}
+	imported, process, library := filling(t.importDefinitions), filling(t.command("apply", "--yes", t.specFile)), filling(t.library(t.apply))
+	b.interleave(imported, process, library)
+
+	g := goal{faster: 1.5}
+	if s.quorumPercent > 0 {
+		g.faster = 2
+	}
+	b.compare("`warren apply`", process, "`POST /api/definitions`", imported.median(), g)
+	b.compare("`Load` and `Apply`", library, "`POST /api/definitions`", imported.median(), g)
+}
+
+// steady works on a broker that matches the spec, or lacks one binding.
+func steady(b *bench, s shape) {
+	t := b.newTarget(s)
+	t.createVHosts()
+	t.importDefinitions()
+	exchange, queue, key := s.binding(0)
+	unbind := func() {
+		t.direct.Request(b.B, http.MethodDelete, brokertest.Path("bindings", t.vhostNames[0], "e", exchange, "q", queue, key), nil, nil)
+	}
+	var (
+		listings     = &trial{run: t.listings}
+		plan         = &trial{run: t.command("plan", "--exit-code", t.specFile)}
+		apply        = &trial{run: t.command("apply", "--yes", t.specFile)}
+		change       = &trial{before: unbind, run: apply.run, after: t.wantAll}
+		export       = &trial{run: t.command("export")}
+		libraryPlan  = &trial{run: t.library(t.plan)}
+		libraryApply = &trial{run: t.library(t.apply)}
+	)
+	b.interleave(listings, plan, apply, change, export, libraryPlan, libraryApply)
+
+	const bare = "the bare listings"
+	b.compare("`warren plan`, no change", plan, bare, listings.median(), goal{within: 1.5})
+	b.compare("`Load` and `Plan`, no change", libraryPlan, bare, listings.median(), goal{within: 1.5})
+	b.compare("`warren apply`, no change", apply, bare, listings.median(), goal{within: 2})
+	b.compare("`Load` and `Apply`, no change", libraryApply, bare, listings.median(), goal{within: 2})
+	b.compare("`warren export`", export, bare, listings.median(), goal{})
+
+	var oneChange goal // The lock and the read-back only vanish in the whole at the largest size.
+	if s == size30k {
+		oneChange.within = 1.3
+	}
+	b.compare("`warren apply`, one change", change, "no change", apply.median(), oneChange)
+	if s.vhosts > 1 && b.latency > 0 {
+		b.compare("`warren plan`, no change", plan, "one round trip for each vhost", time.Duration(s.vhosts)*b.latency, goal{within: 1})
+	}
+}
+
+// prune deletes all queues but the first. If they share one safety wait, that takes about as long as
+// pruning one queue and deleting the rest unchecked.
+func prune(b *bench, s shape) {
+	const kept = 1
+	s.queues += kept
+	t := b.newTarget(s)
+	t.createVHosts()
+	keeping := func(queues int, run func()) *trial {
+		return &trial{run: run, after: func() { t.want(queues, 0) }, before: func() {
+			t.importDefinitions()
+			t.awaitCounts()
+		}}
+	}
+	pruneTo := func(queues int) *trial {
+		rest := t.fixture
+		rest.queues = queues
+		return keeping(queues, t.command("apply", "--yes", "--allow", "mass-delete", saved(b.B, "spec.yaml", rest.spec())))
+	}
+	var paths []string
+	for i := kept; i < s.queues; i++ {
+		paths = append(paths, brokertest.Path("queues", t.vhostNames[0], queueName(i)))
+	}
+	all, one, unchecked := pruneTo(kept), pruneTo(s.queues-1), keeping(kept, func() { t.bare(http.MethodDelete, paths) })
+	b.interleave(all, one, unchecked)
+
+	b.compare("`warren apply`, pruning", all, "pruning one, plus bare deletes of all", one.median()+unchecked.median(), goal{within: 2})
+}
+
+// offline runs what needs no broker, on the shape and on ten times as much.
+func offline(b *bench, s shape) {
+	once, tenfold := newFiles(b, s), newFiles(b, s.times(10))
+	for _, c := range []struct {
+		name string
+		args func(files) []string
+	}{
+		{"validate", func(f files) []string { return []string{"validate", f.spec} }},
+		{"diff", func(f files) []string { return []string{"diff", f.spec, f.grown} }},
+		{"export --from", func(f files) []string { return []string{"export", "--from", f.definitions} }},
+		{"graph", func(f files) []string { return []string{"graph", f.spec} }},
+		{"render", func(f files) []string { return []string{"render", f.spec} }},
+		{"test", func(f files) []string { return []string{"test", f.spec, f.tests} }},
+		{"trace", func(f files) []string {
+			return []string{"trace", f.spec, "--vhost", f.vhost, "--exchange", exchangeName(0), "--routing-key", "event.0"}
+		}},
+	} {
+		small := &trial{run: func() { run(b.B, nil, b.binary, c.args(once)...) }}
+		large := &trial{run: func() { run(b.B, nil, b.binary, c.args(tenfold)...) }}
+		b.interleave(small, large)
+		b.scale("`warren "+c.name+"`", small, large, b.peakMemory(c.args(tenfold)...))
+	}
+
+	load := func(f files) *trial {
+		return &trial{run: func() {
+			_, err := spec.Load([]string{f.spec}, spec.Options{})
+			check(b.B, err)
+		}}
+	}
+	small, large := load(once), load(tenfold)
+	b.interleave(small, large)
+	b.scale("`spec.Load`", small, large, 0)
+}
+
+// files are the inputs of the offline commands. The spec grown has 1% more bindings.
+type files struct{ spec, grown, definitions, tests, vhost string }
+
+func newFiles(b *bench, s shape) files {
+	f := newFixture(s)
+	grown := f
+	grown.bindings += f.bindings/100 + 1
+	tests := "vhost: " + f.vhostNames[0] + `
+tests:
+  - name: the first queue dead-letters to the second
+    publish: {exchange: ` + exchangeName(0) + `, routing_key: event.0}
+    expect: [{queue: ` + queueName(1) + `, after: 30m}]
+`
+	return files{
+		spec: saved(b.B, "spec.yaml", f.spec()), grown: saved(b.B, "grown.yaml", grown.spec()),
+		definitions: saved(b.B, "definitions.json", f.definitions(b.B)),
+		tests:       saved(b.B, "tests.yaml", []byte(tests)), vhost: f.vhostNames[0],
+	}
+}

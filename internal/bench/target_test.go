@@ -1,0 +1,166 @@
+//go:build unix
+
+package bench
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/warren/warren/internal/brokertest"
+	"github.com/warren/warren/reconcile"
+	"github.com/warren/warren/spec"
+)
+
+// target is a fixture on a broker.
+type target struct {
+	*bench
+	fixture
+	direct   *brokertest.Node // for set-up
+	node     *brokertest.Node // with the scenario's latency
+	specFile string
+	export   json.RawMessage
+}
+
+// newTarget starts a node, so that no scenario inherits another's queues or its pending clean-up.
+func (b *bench) newTarget(s shape) *target {
+	direct := brokertest.Start(b.B, brokertest.Options{})
+	b.brokerVersion = direct.Version
+	f := newFixture(s)
+	t := &target{b, f, direct, direct, saved(b.B, "spec.yaml", f.spec()), f.definitions(b.B)}
+	if b.latency > 0 {
+		management, amqp := brokertest.NewTCPProxy(b.B, direct.HTTPAddr), brokertest.NewTCPProxy(b.B, direct.AMQPAddr)
+		management.SetLatency(b.latency)
+		amqp.SetLatency(b.latency)
+		t.node = direct.Via(management, amqp)
+	}
+	t.warmUp()
+	return t
+}
+
+// warmUp makes the node load the code of each path, which it does on first use.
+func (t *target) warmUp() {
+	small := *t
+	small.fixture = newFixture(size30.halfQuorum())
+	small.specFile, small.export = saved(t.B, "spec.yaml", small.spec()), small.definitions(t.B)
+	for _, fill := range []func(){small.importDefinitions, small.command("apply", "--yes", small.specFile)} {
+		small.createVHosts()
+		fill()
+		small.deleteVHosts()
+	}
+}
+
+func (t *target) createVHosts() { t.eachVHost(http.MethodPut) }
+func (t *target) deleteVHosts() { t.eachVHost(http.MethodDelete) }
+
+func (t *target) eachVHost(method string) {
+	for _, vhost := range t.vhostNames {
+		t.direct.Request(t.B, method, brokertest.Path("vhosts", vhost), nil, nil)
+	}
+}
+
+func (t *target) importDefinitions() {
+	t.node.Request(t.B, http.MethodPost, "/api/definitions", t.export, nil)
+}
+
+// listings fetches what a plan has to read, all at once, and decodes none of it.
+func (t *target) listings() {
+	var paths []string
+	for _, vhost := range t.vhostNames {
+		for _, kind := range []string{"queues", "exchanges", "bindings", "policies"} {
+			paths = append(paths, brokertest.Path(kind, vhost)+"?disable_stats=true")
+		}
+	}
+	t.bare(http.MethodGet, paths)
+}
+
+// bare sends requests over connections that are as new as those of a process.
+func (t *target) bare(method string, paths []string) {
+	const connections = 64
+	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: connections, DisableCompression: true}}
+	defer client.CloseIdleConnections()
+	var requests errgroup.Group
+	requests.SetLimit(connections)
+	for _, path := range paths {
+		requests.Go(func() error { return send(client, method, t.node.URL+path) })
+	}
+	check(t.B, requests.Wait())
+}
+
+func send(client *http.Client, method, url string) error {
+	req, err := http.NewRequest(method, url, nil)
+	if err != nil {
+		return err
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode >= http.StatusMultipleChoices {
+		return fmt.Errorf("%s %s: %s", method, req.URL.Path, resp.Status)
+	}
+	_, err = io.Copy(io.Discard, resp.Body)
+	return err
+}
+
+func (t *target) command(args ...string) func() {
+	env := []string{"WARREN_URL=" + t.node.URL, "WARREN_AMQP_URL=" + t.node.AMQPURL}
+	return func() { run(t.B, env, t.binary, args...) }
+}
+
+// library loads the spec, connects and makes a call, as a service does at start-up.
+func (t *target) library(call func(*reconcile.Broker, *spec.Spec) error) func() {
+	return func() {
+		s, err := spec.Load([]string{t.specFile}, spec.Options{})
+		check(t.B, err)
+		broker, err := reconcile.Connect(reconcile.Connection{URL: t.node.URL, AMQPURL: t.node.AMQPURL})
+		check(t.B, err)
+		defer broker.Close()
+		check(t.B, call(broker, s))
+	}
+}
+
+func (t *target) plan(broker *reconcile.Broker, s *spec.Spec) error {
+	_, err := broker.Plan(t.Context(), s, reconcile.Options{})
+	return err
+}
+
+func (t *target) apply(broker *reconcile.Broker, s *spec.Spec) error {
+	_, err := broker.Apply(t.Context(), s, reconcile.ApplyOptions{})
+	return err
+}
+
+// want fails unless the work was really done: each vhost has so many queues and bindings.
+func (t *target) want(queues, bindings int) {
+	type listed struct{ Name, Destination string }
+	// The broker removes the lock's queue a moment after the apply has ended.
+	isLock := func(o listed) bool { return strings.HasPrefix(o.Name+o.Destination, "warren.lock") }
+	for _, vhost := range t.vhostNames {
+		// Each queue is listed with one more binding, to the default exchange.
+		for kind, want := range map[string]int{"queues": queues, "bindings": bindings + queues} {
+			var list []listed
+			t.direct.Request(t.B, http.MethodGet, brokertest.Path(kind, vhost)+"?disable_stats=true", nil, &list)
+			if list = slices.DeleteFunc(list, isLock); len(list) != want {
+				t.Fatalf("vhost %s lists %d %s, want %d", vhost, len(list), kind, want)
+			}
+		}
+	}
+}
+
+func (t *target) wantAll() { t.want(t.queues, t.bindings) }
+
+// awaitCounts waits until the queues have reported statistics, as long-lived ones have.
+func (t *target) awaitCounts() {
+	type queue struct{ Messages *int }
+	brokertest.Eventually(t.B, "queue statistics", func() bool {
+		var list []queue
+		t.direct.Request(t.B, http.MethodGet, "/api/queues?columns=name,messages", nil, &list)
+		return !slices.ContainsFunc(list, func(q queue) bool { return q.Messages == nil })
+	})
+}
