@@ -5,6 +5,10 @@ RABBITMQ_VERSIONS ?= 4.2.5 3.13.7 3.10.8
 PKG ?= ./...
 TESTFLAGS ?=
 FUZZTIME ?= 20s
+# ROWS picks benchmark scenarios by a regular expression; RUNS sets the runs for each median.
+override ROWS := $(value ROWS)
+export ROWS
+RUNS ?=
 
 # Runs a command with one throwaway node, which all test packages share.
 WITH_NODE := scripts/rabbitmq-node run
@@ -30,16 +34,16 @@ test-matrix:
 	done
 
 chaos:
-	$(GO_TEST) -tags chaos $$(scripts/tagged-packages chaos)
+	$(GO_TEST) $$(scripts/tagged-tests chaos)
 
 test-cluster:
-	$(GO_TEST) -p 1 -tags cluster $$(scripts/tagged-packages cluster)
+	$(GO_TEST) -p 1 $$(scripts/tagged-tests cluster)
 
 test-faults:
-	$(GO_TEST) -tags faults $$(scripts/tagged-packages faults)
+	$(GO_TEST) $$(scripts/tagged-tests faults)
 
 test-packaging:
-	$(GO_TEST) -tags packaging ./internal/packaging
+	$(GO_TEST) $$(scripts/tagged-tests packaging)
 
 fuzz:
 	@go test -list '^Fuzz' $(PKG) | awk '/^Fuzz/ { names[n++] = $$1 } /^ok/ { while (n) print $$2, names[--n] }' | \
@@ -47,6 +51,13 @@ fuzz:
 		echo "== $$package $$name"; \
 		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "$$package" || exit; \
 	done
+
+bench-full: BENCHFLAGS := -full
+bench bench-full:
+	go test ./internal/bench -run '^$$' -bench . -benchtime 1x -timeout 0 -rows "$$ROWS" -runs $(or $(RUNS),0) $(BENCHFLAGS)
+	@if echo replace | grep -Eq "$$ROWS"; then \
+		$(WITH_NODE) go test ./internal/replace -run '^$$' -bench . -benchtime $(or $(RUNS),1)x -timeout 0; \
+	fi
 
 lint: lint-go lint-scripts
 

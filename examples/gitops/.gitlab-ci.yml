@@ -44,7 +44,9 @@ review-fork:
   script:
     - warren test topology --var-file "values/$TARGET.yaml"
     - git archive --prefix=.base/ "$CI_MERGE_REQUEST_DIFF_BASE_SHA" | tar -x
-    - warren diff .base/topology topology --old-var-file ".base/values/$TARGET.yaml" --var-file "values/$TARGET.yaml" --format markdown | tee report.md
+    - >-
+      warren diff .base/topology topology --allow-missing-old --format markdown
+      --old-var-file ".base/values/$TARGET.yaml" --var-file "values/$TARGET.yaml" | tee report.md
 
 drift:
   extends: [.each-target, .read-only]
