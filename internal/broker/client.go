@@ -29,6 +29,7 @@ type Client struct {
 
 	identity lazy[identity]
 	runtime  lazy[runtime]
+	turns    sync.Map // a mutex for each vhost; see inTurn
 
 	mu     sync.Mutex
 	locks  map[string]*lock

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -43,7 +44,7 @@ func (c *Client) amqpAddress(ctx context.Context) (*url.URL, error) {
 	return &url.URL{Scheme: scheme, Host: net.JoinHostPort(c.api.address.Hostname(), strconv.Itoa(port))}, nil
 }
 
-// connect opens a connection to a broker that has the API's cluster name. Where there is none, it is a [*NoLockError].
+// connect opens a connection to what its handshake shows could be the API's broker. Where there is none, it is a [*NoLockError].
 func (c *Client) connect(ctx context.Context, vhost string) (*amqp.Connection, error) {
 	address, err := c.amqpAddress(ctx)
 	if err != nil {
@@ -127,7 +128,31 @@ func (c *Client) checkClusterName(ctx context.Context, conn *amqp.Connection, ad
 	if err != nil || name == broker.ClusterName {
 		return err
 	}
+	if sibling, err := c.maySibling(ctx, name, broker.ClusterName); sibling || err != nil {
+		return err
+	}
 	return otherBroker(address, fmt.Sprintf("it is cluster %s, not %s", topology.Quote(name), topology.Quote(broker.ClusterName)))
+}
+
+// maySibling reports whether the two names could come from two nodes of the API's cluster. In one that was never named,
+// each node gives its own name, with the host as it sees it.
+func (c *Client) maySibling(ctx context.Context, amqpName, apiName string) (bool, error) {
+	base, _, isNode := strings.Cut(amqpName, "@")
+	if !isNode || !strings.Contains(apiName, "@") {
+		return false, nil
+	}
+	var vhosts []struct {
+		Nodes map[string]string `json:"cluster_state"`
+	}
+	err := c.Fetch(ctx, &vhosts, withoutStats("name", "cluster_state"), "vhosts")
+	for _, v := range vhosts {
+		for node := range v.Nodes {
+			if len(v.Nodes) > 1 && strings.HasPrefix(node, base+"@") {
+				return true, nil
+			}
+		}
+	}
+	return false, err
 }
 
 func otherBroker(address *url.URL, evidence string) *NoLockError {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"sync"
 
 	rabbithole "github.com/michaelklishin/rabbit-hole/v2"
 
@@ -56,12 +57,12 @@ var endpoints = map[topology.Kind]endpoint{
 	},
 	topology.KindLimit: {
 		list: listLimits,
-		put: hole(func(h *rabbithole.Client, l topology.Limit) (*http.Response, error) {
+		put: inTurn(hole(func(h *rabbithole.Client, l topology.Limit) (*http.Response, error) {
 			return h.PutVhostLimits(l.VHost, rabbithole.VhostLimitsValues{l.Name: int(l.Value)})
-		}),
-		del: hole(func(h *rabbithole.Client, l topology.Limit) (*http.Response, error) {
+		})),
+		del: inTurn(hole(func(h *rabbithole.Client, l topology.Limit) (*http.Response, error) {
 			return h.DeleteVhostLimits(l.VHost, rabbithole.VhostLimits{l.Name})
-		}),
+		})),
 	},
 	topology.KindGlobalParameter: {
 		list: listAt[wire.GlobalParameter]("global-parameters"),
@@ -159,6 +160,16 @@ func hole[R topology.Resource](call func(*rabbithole.Client, R) (*http.Response,
 	return typed(func(ctx context.Context, c *Client, r R) error {
 		return c.viaHole(ctx, func(h *rabbithole.Client) (*http.Response, error) { return call(h, r) })
 	})
+}
+
+// inTurn is for objects that share one record of their vhost, where the broker loses one of two writes at once.
+func inTurn(write writer) writer {
+	return func(ctx context.Context, c *Client, r topology.Resource) error {
+		turn, _ := c.turns.LoadOrStore(r.ID().VHost, new(sync.Mutex))
+		turn.(*sync.Mutex).Lock()
+		defer turn.(*sync.Mutex).Unlock()
+		return write(ctx, c, r)
+	}
 }
 
 func holePolicy(p topology.Policy) rabbithole.Policy {

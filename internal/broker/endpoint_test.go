@@ -355,3 +355,15 @@ func TestUnlistableBindingIsNamed(t *testing.T) {
 	_, err := c.Read(t.Context(), broker.Query{VHosts: map[string][]topology.Kind{v.Name: {topology.KindBinding}}})
 	wantError(t, err, "~ in its routing key")
 }
+
+func TestLimitsAtOnceAreAllKept(t *testing.T) {
+	t.Parallel()
+	c, v := locked(t)
+	for n := range int64(10) {
+		limits := []topology.Limit{{VHost: v.Name, Name: "max-queues", Value: 10 + n}, {VHost: v.Name, Name: "max-connections", Value: 10 + n}}
+		putAtOnce(t, c, limits)
+		snapshot, err := c.Read(t.Context(), broker.Query{VHosts: map[string][]topology.Kind{v.Name: {topology.KindLimit}}})
+		must(t, err)
+		equal(t, "limits", []topology.Limit{limits[1], limits[0]}, topology.All[topology.Limit](snapshot.Objects))
+	}
+}

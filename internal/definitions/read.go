@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/warren/warren/internal/broker/wire"
@@ -243,7 +244,23 @@ func (r *reader) queue(n node) {
 		q.Type = ""
 	}
 	q.Exclusive = false // an imported queue has no connection to belong to
+	r.mendNumbers(q)
 	r.add(n, q.Resource())
+}
+
+// mendNumbers reads "5000" and 5000.0 as the whole number that was meant, where the broker would refuse them.
+func (r *reader) mendNumbers(q wire.Queue) {
+	for key, value := range q.Arguments {
+		number, err := strconv.ParseInt(strings.TrimSuffix(strings.Trim(value.String(), `"`), ".0"), 10, 64)
+		if argument, _ := topology.LookupArgument(key); err != nil || argument.Domain.Shape != topology.ShapeInt || value == topology.Int(number) {
+			continue
+		}
+		alone := topology.Queue{Name: "q", Durable: true, Arguments: topology.Table{key: value}}
+		if problems := topology.Check(alone, topology.Version{}); len(problems) > 0 && problems[0].Code == topology.CodeInvalid {
+			q.Arguments[key] = topology.Int(number)
+			r.skip("read %s as a whole number; RabbitMQ refuses it as text or as a fraction", key)
+		}
+	}
 }
 
 func (r *reader) exchange(n node) {

@@ -61,6 +61,13 @@ func TestRead(t *testing.T) {
 				VHost: "/", Name: "p", Operator: true, Pattern: "x", ApplyTo: topology.ApplyToAll, Definition: topology.Table{"max-length": topology.Int(1)},
 			}},
 		},
+		"numbers of the wrong type": {
+			text: `{"queues": [{"name": "q", "arguments": {"x-message-ttl": "5", "x-expires": 6.0, "x-delivery-limit": "7", "own": "8"}}]}`,
+			want: []topology.Resource{root, topology.Queue{VHost: "/", Name: "q", Durable: true, Arguments: topology.Table{
+				"x-message-ttl": topology.Int(5), "x-expires": topology.Int(6), "x-delivery-limit": topology.String("7"), "own": topology.String("8"),
+			}}},
+			notes: []string{"read x-expires as a whole number", "read x-message-ttl as a whole number"},
+		},
 		"what the broker passes over": {
 			text: `{"comment": 1, "exchanges": [{"name": "", "type": "direct"}], "bindings": [{"source": "", "destination": "q"}],
 				"queues": [{"name": "q", "type": "quorum", "description": "a"}, {"name": "q", "description": "b"}]}`,
