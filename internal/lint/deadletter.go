@@ -135,40 +135,6 @@ func (l *linter) inheritedKeys(q *queue, target topology.ID) {
 	}
 }
 
-func expiryCycle(l *linter) {
-	for _, ring := range l.model.Cycles() {
-		first := slices.IndexFunc(ring, func(id topology.ID) bool { return l.owns(id) && l.delayOf(id) == "" })
-		if first < 0 {
-			first = slices.IndexFunc(ring, l.owns)
-		}
-		if first < 0 {
-			continue
-		}
-		ring = slices.Concat(ring[first:], ring[:first])
-		id, settings := ring[0], l.model.Effective(ring[0])
-		// With a way out for some message, or for a copy, it is not certain that anything is lost.
-		certain := !slices.ContainsFunc(l.model.Inlets(id), func(p route.Probe) bool {
-			return l.model.Rests(topology.ExchangeID(id.VHost, settings.DeadLetterExchange.Value), settings.DeadLetter(p))
-		})
-		l.report(errorIf(certain), l.origin(id, topology.ArgDeadLetterExchange, settings.DeadLetterExchange.Policy),
-			fmt.Sprintf("messages that expire from %s come back to it by expiry alone (%s), and RabbitMQ drops such a message",
-				l.name(id), ringText(ring)),
-			"give the dead letters a key that leads elsewhere; in a retry loop, let the consumer reject and take the TTL off its queue")
-	}
-}
-
-func ringText(ring []topology.ID) string {
-	const most = 6
-	var names []string
-	for _, id := range ring[:min(len(ring), most)] {
-		names = append(names, id.Label())
-	}
-	if len(ring) > most {
-		names = append(names, fmt.Sprintf("%d more", len(ring)-most))
-	}
-	return strings.Join(append(names, ring[0].Label()), " -> ")
-}
-
 func alternateMissing(l *linter) {
 	for _, e := range l.exchanges {
 		alternate := l.model.Effective(e.ID()).AlternateExchange

@@ -28,6 +28,7 @@ func rules() []rule {
 		{"dead-letter-unbound", deadLetterUnbound},
 		{"dead-letter-key", deadLetterKey},
 		{"expiry-cycle", expiryCycle},
+		{"retry-cycle", retryCycle},
 		{"alternate-missing", alternateMissing},
 		{"alternate-unbound", alternateUnbound},
 		{"ttl-discards", ttlDiscards},

@@ -134,6 +134,9 @@ func (c *comparison) consume(queue, reason string) {
 // comparable leaves out journeys that take an hour, that the trace abridges, or that depend on the broker's timing.
 func (c *comparison) comparable(j *route.Journey) bool {
 	text := tree(j)
+	if j.Message.Expiration != nil && (strings.Contains(text, "by a consumer") || strings.Contains(text, "returned until")) {
+		return false
+	}
 	return j.End() < time.Minute && len(j.Unknowns) == 0 && !strings.Contains(text, "like the copy above") && !strings.Contains(text, "stuck:")
 }
 
@@ -169,7 +172,7 @@ func (c *comparison) round(count int, expiration *time.Duration) (trees string) 
 			return slices.Sorted(slices.Values(slices.DeleteFunc(slices.Clone(endings), func(e string) bool { return !strings.HasPrefix(e, id+" ") })))
 		}
 		if !slices.Equal(of(got), of(want)) {
-			c.Fatalf("the broker has %q, the model %q:\n%s", of(got), of(want), tree(j))
+			c.Fatalf("the broker has\n%q, the model\n%q:\n%s", of(got), of(want), tree(j))
 		}
 	}
 	return trees

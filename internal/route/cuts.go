@@ -18,7 +18,7 @@ type Cut struct {
 // further down a chain of delays. A queue is judged by the arguments that it has in before, also where after replaces
 // or lacks it, since those are what its messages wait under. The result is ordered by ID.
 func Cuts(before, after *Model) []Cut {
-	c := cutSearch{before: before, after: after, verdicts: map[visit]string{}}
+	c := cutSearch{before: before, after: after, verdicts: map[visit]string{}, steps: before.budget()}
 	var cuts []Cut
 	for _, q := range topology.All[topology.Queue](before.state) {
 		if was := before.effective(q.ID()); was.TTL.Possible() && was.DeadLetterExchange.Set {
@@ -34,11 +34,12 @@ type cutSearch struct {
 	before, after *Model
 	lost          map[string]*lostRoutes // by vhost
 	verdicts      map[visit]string
+	steps         int // left
 }
 
 // lostRoutes describes the messages that took the routes which go, and so the ones worth asking about.
 type lostRoutes struct {
-	keys    trie
+	keys    keyIndex
 	headers []topology.Table
 }
 
@@ -69,28 +70,28 @@ func (c *cutSearch) reason(q topology.Queue, was, will *Settings) string {
 }
 
 // tryVariants narrows an inlet to the keys and headers of the routes that go, since other messages may keep theirs.
-func (c *cutSearch) tryVariants(vhost string, inlet Probe, was, will *Settings) string {
+func (c *cutSearch) tryVariants(vhost string, inlet Probe, was, will *Settings) (reason string) {
 	lost := c.lostIn(vhost)
-	reason := c.try(vhost, inlet, was, will)
-	if reason == "" && inlet.Pattern {
-		reason = c.try(vhost, inlet.withKey(inlet.Example().Key), was, will)
+	safe := func(p Probe) bool {
+		reason = cmp.Or(reason, c.try(vhost, p, was, will))
+		return reason == ""
 	}
-	if reason == "" && inlet.Pattern {
-		var own trie
-		own.add(edge{key: inlet.Key}, true)
-		lost.keys.search(inlet, -1, func(e edge) bool {
+	c.steps = max(c.steps, patternSteps/10)
+	complete := true
+	if safe(inlet) && inlet.Pattern && safe(inlet.withKey(inlet.Example().Key)) {
+		own := keyIndex{edges: []edge{{key: inlet.Key}}, wildcards: true}
+		complete = lost.keys.search(inlet, &c.steps, func(e edge) bool {
 			narrow := Probe{Key: e.key, Pattern: HasWildcard(e.key), AnyHeaders: true}
-			reason = c.try(vhost, narrow, was, will)
-			example := narrow.withKey(narrow.Example().Key)
-			own.match(example, func(edge) bool {
-				reason = cmp.Or(reason, c.try(vhost, example, was, will))
-				return false
-			})
-			return reason == ""
+			own.match(narrow.withKey(narrow.Example().Key), func(edge) bool { return safe(narrow.withKey(narrow.Example().Key)) })
+			return safe(narrow)
 		})
 	}
-	for i := 0; reason == "" && i < len(lost.headers); i++ {
-		reason = c.try(vhost, Probe{Key: inlet.Key, Pattern: inlet.Pattern, Headers: lost.headers[i]}, was, will)
+	for i := 0; reason == "" && complete && i < len(lost.headers); i++ {
+		c.steps--
+		complete = safe(Probe{Key: inlet.Key, Pattern: inlet.Pattern, Headers: lost.headers[i]}) && c.steps > 0
+	}
+	if reason == "" && !complete {
+		return "too many dead-letter routes change at once to be sure that theirs stays"
 	}
 	return reason
 }
@@ -125,27 +126,24 @@ func (c *cutSearch) lostIn(vhost string) *lostRoutes {
 }
 
 func (c *cutSearch) findLost() {
-	gone := topology.State{}
+	gone, used := topology.State{}, c.before.usedByDeadLetters()
 	for id, r := range c.before.state {
-		if b, ok := r.(topology.Binding); ok && c.retyped(b.From()) || !c.after.state.Has(id) {
+		b, isBinding := r.(topology.Binding)
+		if isBinding && used[b.From()] && (!c.after.state.Has(id) || c.retyped(b.From())) ||
+			id.Kind == topology.KindQueue && used[topology.ExchangeID(id.VHost, "")] && !c.after.state.Has(id) {
 			gone[id] = r
 		}
 	}
 	c.lost = map[string]*lostRoutes{}
 	seen := map[visit]bool{}
 	for _, r := range topology.All[topology.Resource](gone) {
-		var p Probe
-		switch r := r.(type) {
-		case topology.Binding:
-			p = c.before.fitting(r)
-		case topology.Queue: // the default exchange's route to it
-			p.Key = r.Name
-		default:
-			continue
+		p := Probe{Key: r.ID().Name} // the default exchange's route to a queue
+		if b, ok := r.(topology.Binding); ok {
+			p = c.before.fitting(b)
 		}
 		vhost := r.ID().VHost
 		if c.lost[vhost] == nil {
-			c.lost[vhost] = &lostRoutes{}
+			c.lost[vhost] = &lostRoutes{keys: keyIndex{wildcards: true}}
 		}
 		lost, v := c.lost[vhost], Probe{Key: p.Key, Headers: p.Headers}.visit(topology.VHostID(vhost), false)
 		switch {
@@ -153,10 +151,33 @@ func (c *cutSearch) findLost() {
 		case p.Headers != nil:
 			lost.headers = append(lost.headers, p.Headers)
 		default:
-			lost.keys.add(edge{key: p.Key}, p.Pattern)
+			lost.keys.edges = append(lost.keys.edges, edge{key: p.Key})
 		}
 		seen[v] = true
 	}
+}
+
+// usedByDeadLetters returns the exchanges that any dead letter could pass.
+func (m *Model) usedByDeadLetters() map[topology.ID]bool {
+	used := map[topology.ID]bool{}
+	var use func(topology.ID)
+	use = func(id topology.ID) {
+		if id.Kind == topology.KindExchange && !used[id] {
+			used[id] = true
+			for _, b := range m.From(id) {
+				use(b.To())
+			}
+			if alternate := m.effective(id).AlternateExchange; alternate.Value != "" {
+				use(topology.ExchangeID(id.VHost, alternate.Value))
+			}
+		}
+	}
+	for id := range m.state {
+		if id.Kind == topology.KindQueue && m.effective(id).DeadLetterExchange.Set {
+			use(topology.ExchangeID(id.VHost, m.effective(id).DeadLetterExchange.Value))
+		}
+	}
+	return used
 }
 
 func (c *cutSearch) retyped(exchange topology.ID) bool {

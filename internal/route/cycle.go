@@ -9,11 +9,11 @@ import (
 // Cycles returns rings of queues through which some message can expire until the broker drops it. Each lists its queues
 // in the order of travel. Rings that share queues with one already found are mostly left out.
 func (m *Model) Cycles() [][]topology.ID {
-	c := cycleSearch{model: m, done: map[visit]bool{}, depth: map[topology.ID]int{}, inRing: map[topology.ID]bool{}}
+	c := m.newCycleSearch(m.budget())
 	for _, q := range topology.All[topology.Queue](m.state) {
 		if m.effective(q.ID()).forwards() {
 			for _, p := range m.Inlets(q.ID()) {
-				c.work = min(c.work, m.budget()-patternSteps/10)
+				c.steps = max(c.steps, patternSteps/10)
 				c.expire(q.ID(), p.Example())
 			}
 		}
@@ -28,16 +28,20 @@ type cycleSearch struct {
 	depth  map[topology.ID]int // one more than the place in path
 	inRing map[topology.ID]bool
 	rings  [][]topology.ID
-	work   int
+	steps  int // left
+}
+
+func (m *Model) newCycleSearch(steps int) *cycleSearch {
+	return &cycleSearch{model: m, steps: steps, done: map[visit]bool{}, depth: map[topology.ID]int{}, inRing: map[topology.ID]bool{}}
 }
 
 func (c *cycleSearch) expire(queue topology.ID, p Probe) {
-	s := c.model.effective(queue)
-	if !s.forwards() {
-		return
-	}
 	if depth := c.depth[queue]; depth > 0 {
 		c.record(c.path[depth-1:])
+		return
+	}
+	s := c.model.effective(queue)
+	if !s.forwards() {
 		return
 	}
 	p = s.DeadLetter(p)
@@ -59,8 +63,8 @@ func (c *cycleSearch) route(exchange topology.ID, p Probe, seen map[topology.ID]
 		} else if next.Kind == topology.KindExchange && !seen[next] {
 			c.route(next, p, seen)
 		}
-		c.work++
-		return c.work < c.model.budget()
+		c.steps--
+		return c.steps > 0
 	})
 }
 
@@ -71,5 +75,20 @@ func (c *cycleSearch) record(ring []topology.ID) {
 	for _, queue := range ring {
 		c.inRing[queue] = true
 	}
-	c.rings, c.work = append(c.rings, slices.Clone(ring)), c.work+len(ring)
+	c.rings, c.steps = append(c.rings, slices.Clone(ring)), c.steps-len(ring)
+}
+
+// Returns reports whether some dead letter of a queue comes back to it by expiry alone, as in a retry loop. It looks
+// only at the first few hundred steps.
+func (m *Model) Returns(queue topology.ID) bool {
+	s := m.effective(queue)
+	if !s.DeadLetterExchange.Set || s.uncertainRoute() {
+		return false
+	}
+	c := m.newCycleSearch(patternSteps)
+	c.path, c.depth[queue] = []topology.ID{queue}, 1
+	for _, p := range m.Inlets(queue) {
+		c.route(topology.ExchangeID(queue.VHost, s.DeadLetterExchange.Value), s.DeadLetter(p.Example()), map[topology.ID]bool{})
+	}
+	return c.inRing[queue]
 }

@@ -85,11 +85,7 @@ func (m *Model) newRouter(id topology.ID) router {
 	case topology.Headers:
 		return newHeaderIndex(edges)
 	case topology.Direct, topology.Topic:
-		keys := &trie{}
-		for _, e := range edges {
-			keys.add(e, kind == topology.Topic)
-		}
-		return keys
+		return &keyIndex{edges: edges, wildcards: kind == topology.Topic}
 	default:
 		return opaque{delivers: len(edges) > 0}
 	}
@@ -139,7 +135,7 @@ func (m *Model) onward(exchange topology.ID, p Probe, yield func(topology.ID) bo
 		return goOn
 	})
 	switch r.(type) {
-	case *trie:
+	case *keyIndex:
 		matched = matched && !p.Pattern
 	case *headerIndex:
 		matched = matched && !p.AnyHeaders

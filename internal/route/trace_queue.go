@@ -49,13 +49,26 @@ func (d *departure) count(from topology.ID, why cause) (n int) {
 }
 
 // closesCycle is RabbitMQ's rule: no dead letter returns to a queue unless a consumer has rejected it since.
-func (d *departure) closesCycle(queue topology.ID) bool {
-	for ; d != nil && d.cause != rejected && d.cause != shovelled; d = d.before {
-		if d.from == queue {
-			return true
-		}
+func (d *departure) closesCycle(queue topology.ID, version topology.Version) bool {
+	var deaths []*departure
+	for ; d != nil && d.cause != shovelled; d = d.before {
+		deaths = append(deaths, d)
 	}
-	return false
+	if version.Known() && !version.AtLeast(3, 13) {
+		deaths = shuffledByOldBroker(deaths)
+	}
+	first := slices.IndexFunc(deaths, func(d *departure) bool { return d.cause == rejected || d.from == queue })
+	return first >= 0 && deaths[first].cause != rejected
+}
+
+// shuffledByOldBroker orders deaths as RabbitMQ before 3.13 does, which reverses the earlier ones at each hop.
+func shuffledByOldBroker(latestFirst []*departure) (header []*departure) {
+	for _, d := range slices.Backward(latestFirst) {
+		header = slices.DeleteFunc(header, func(other *departure) bool { return other.from == d.from && other.cause == d.cause })
+		header = append(header, d)
+		slices.Reverse(header)
+	}
+	return header
 }
 
 // stay is a visit to a queue. Copies that make the same one have the same future, apart from cycles.
@@ -84,12 +97,8 @@ const maxCopies = 16
 
 func (t *tracer) queue(step *Step, id topology.ID, c traveller, onlyCopy bool) {
 	s := t.model.effective(id)
-	if t.entered[id] > 0 && c.last.closesCycle(id) {
+	if t.entered[id] > 0 && c.last.closesCycle(id, t.model.opts.Version) {
 		t.cycles++
-		if v := t.model.opts.Version; v.Known() && !v.AtLeast(3, 13) && c.last.oneOff != nil {
-			t.unknown(step, c, id, false, "before 3.13, RabbitMQ may overlook a cycle once the message has been rejected")
-			return
-		}
 		c.held = c.held && onlyCopy
 		t.drop(step, c, id, "it has been dead-lettered from "+id.String()+" before and not rejected since, which RabbitMQ takes for a cycle")
 		return

@@ -1,6 +1,55 @@
 package route
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
+
+// keyIndex finds the edges whose binding keys fit a probe.
+type keyIndex struct {
+	edges     []edge
+	wildcards bool
+	// The tries are built on first use. backward is for patterns such as "#.error", which only their end narrows down.
+	forward, backward *trie
+}
+
+// patternSteps bounds the search for the keys that a pattern overlaps, which may be all of them.
+const patternSteps = 400
+
+func (x *keyIndex) match(p Probe, yield func(edge) bool) bool {
+	steps := -1
+	if p.Pattern {
+		steps = patternSteps
+	}
+	return x.search(p, &steps, yield)
+}
+
+// search returns false if it has used up its steps. A negative number of them is no limit.
+func (x *keyIndex) search(p Probe, steps *int, yield func(edge) bool) (complete bool) {
+	words, root := wordsOf(p.Key), &x.forward
+	backward := p.Pattern && HasWildcard(words[0]) && !HasWildcard(words[len(words)-1])
+	if backward {
+		slices.Reverse(words)
+		root = &x.backward
+	}
+	if *root == nil {
+		*root = &trie{}
+		for _, e := range x.edges {
+			key := wordsOf(e.key)
+			if backward {
+				slices.Reverse(key)
+			}
+			(*root).add(key, e, x.wildcards)
+		}
+	}
+	s := trieSearch{words: words, pattern: p.Pattern, steps: *steps, yield: yield}
+	if (*root).hashSeen || p.Pattern && strings.Contains(p.Key, "#") {
+		s.seen = map[triePlace]bool{}
+	}
+	s.walk(*root, 0)
+	*steps = s.steps
+	return s.steps != 0
+}
 
 // trie indexes binding keys by their words.
 type trie struct {
@@ -30,9 +79,9 @@ func HasWildcard(key string) bool {
 	return false
 }
 
-func (t *trie) add(e edge, wildcards bool) {
+func (t *trie) add(words []string, e edge, wildcards bool) {
 	node := t
-	for _, word := range wordsOf(e.key) {
+	for _, word := range words {
 		node = node.child(word, wildcards)
 		t.hashSeen = t.hashSeen || node.isHash
 	}
@@ -60,25 +109,6 @@ func (t *trie) child(word string, wildcards bool) *trie {
 		t.oneWord = append(t.oneWord, t.words[word])
 	}
 	return t.words[word]
-}
-
-// patternSteps bounds the search for the keys that a pattern overlaps, which no index can shorten.
-const patternSteps = 400
-
-func (t *trie) match(p Probe, yield func(edge) bool) bool { return t.search(p, patternSteps, yield) }
-
-// search yields the edges whose keys match the probe's. It returns false if a pattern took too many steps; a negative
-// number of steps is no limit.
-func (t *trie) search(p Probe, steps int, yield func(edge) bool) (complete bool) {
-	s := trieSearch{words: wordsOf(p.Key), pattern: p.Pattern, steps: -1, yield: yield}
-	if p.Pattern {
-		s.steps = steps
-	}
-	if t.hashSeen || p.Pattern && strings.Contains(p.Key, "#") {
-		s.seen = map[triePlace]bool{}
-	}
-	s.walk(t, 0)
-	return s.steps != 0
 }
 
 type triePlace struct {
