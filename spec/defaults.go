@@ -24,7 +24,7 @@ type defaultsFor[T any] struct {
 func defaultsField[T any](key string, m *mapping[T], at func(*defaults) *defaultsFor[T]) field[defaults] {
 	return field[defaults]{
 		key: key, doc: "Settings for each " + key + " of this document that does not give them. null on the " + key + " unsets one.",
-		schema: m.schema().orNull(true),
+		schema: orNull(m.schema),
 		read: func(r *reader, n *yaml.Node, d *defaults) {
 			given := defaultsFor[T]{settings: m.initial, sources: map[string]topology.FieldSource{}}
 			declaration, mistakes := r.declare(n, func() { m.read(r, n, &given.settings) })
@@ -45,7 +45,7 @@ var defaultsMapping = &mapping[defaults]{nullable: true, fields: []field[default
 }}
 
 var defaultsSection = field[document]{
-	key: "defaults", doc: "Settings for this document's queues and exchanges.", schema: defaultsMapping.schema().orNull(true),
+	key: "defaults", doc: "Settings for this document's queues and exchanges.", schema: orNull(defaultsMapping.schema),
 	read: func(r *reader, n *yaml.Node, d *document) {
 		if errors := len(r.findings); !isNull(n) {
 			defaultsMapping.read(r, n, &d.defaults)

@@ -113,7 +113,7 @@ func delayName(name string) string { return "delay " + topology.Quote(name) }
 
 var delaysSection = field[document]{
 	key: "delays", doc: "Exchanges that hold messages for a time, built from TTL queues and dead-lettering.",
-	schema: listSchema(delayMapping.schema()),
+	schema: sectionOf(delayMapping.schema),
 	read: func(r *reader, n *yaml.Node, doc *document) {
 		for _, node := range r.items(n) {
 			d := delayMapping.initial

@@ -51,7 +51,7 @@ var globs = nilIfEmpty(list(glob))
 
 // prune is a list of globs, or true for all. It is empty but not nil for false.
 var prune = codec[[]topology.Glob]{
-	schema: schema{AnyOf: []schema{boolean.schema, globs.schema.AnyOf[1]}},
+	schema: anyOf(boolean.schema, listOf(glob.schema, 0)),
 	read: func(r *reader, n *yaml.Node) []topology.Glob {
 		if resolve(n).Kind == yaml.SequenceNode {
 			return globs.read(r, n)

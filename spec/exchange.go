@@ -13,7 +13,7 @@ type exchange = topology.Exchange
 
 // exchangeType takes a plugin's type too, so it leaves unknown ones to [topology.Check].
 var exchangeType = codec[topology.ExchangeType]{
-	schema: schema{AnyOf: append(enumSchema(topology.StandardExchangeTypes()).AnyOf, patternSchema("", `[xX]-.+`))},
+	schema: anyOf(enumSchema(topology.StandardExchangeTypes()), patternSchema(`[xX]-.+`)),
 	read: func(r *reader, n *yaml.Node) topology.ExchangeType {
 		return topology.ExchangeType(strings.ToLower(text.read(r, n)))
 	},

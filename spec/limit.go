@@ -15,7 +15,7 @@ var limitMapping = &mapping[limit]{oneLine: true, fields: []field[limit]{
 }}
 
 var limitsSection = field[document]{
-	key: "limits", doc: "The vhost's max-connections and max-queues.", schema: limitsSchema(), anyMode: true,
+	key: "limits", doc: "The vhost's max-connections and max-queues.", schema: limitsSchema, anyMode: true,
 	read: func(r *reader, n *yaml.Node, d *document) {
 		if d.claim(topology.KindLimit); isNull(n) {
 			return
@@ -46,7 +46,7 @@ var limitsSection = field[document]{
 }
 
 func limitsSchema() schema {
-	value := schema{AnyOf: []schema{integer.schema, limitMapping.schema()}}
+	value := anyOf(integer.schema, limitMapping.schema)()
 	s := schema{Type: []string{"object", "null"}, Properties: map[string]schema{}, PatternProperties: map[string]schema{}, AdditionalProperties: new(false)}
 	for name := range topology.SettingsOf(topology.KindLimit) {
 		s.Properties[name] = value

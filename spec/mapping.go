@@ -13,7 +13,7 @@ import (
 
 // codec reads, writes and describes one type of value.
 type codec[V any] struct {
-	schema schema
+	schema describer
 	read   func(*reader, *yaml.Node) V
 	write  func(*writer, V) *item
 }
@@ -54,7 +54,7 @@ type field[T any] struct {
 	key    string
 	doc    string
 	need   need
-	schema schema
+	schema describer
 	read   func(*reader, *yaml.Node, *T)
 	// write returns nil to leave the key out. A field without it is only another way to say something.
 	write func(w *writer, t, initial *T) *item
@@ -192,7 +192,7 @@ var synonyms = map[string][]string{
 	"source": {"exchange"}, "from": {"exchange"}, "destination": {"queue"}, "to": {"queue"}, "kind": {"type"},
 	"ttl": {"message_ttl", "after"}, "delay": {"after"}, "args": {"arguments"}, "key": {"routing_key"},
 	"binding_key": {"routing_key"}, "dlx": {"dead_letter"}, "dead_letter_exchange": {"dead_letter"},
-	"dead_letter_routing_key": {"dead_letter"}, "queue_type": {"type"}, "virtual_host": {"vhost"}, "vhosts": {"vhost"},
+	"dead_letter_routing_key": {"dead_letter"}, "queue_type": {"type"}, "virtual_host": {"vhost"},
 	"username": {"name", "user"}, "name": {"user"}, "user": {"name"}, "upstreams": {"federation_upstreams"},
 }
 
@@ -204,6 +204,9 @@ func suggestKey(typed string, keys []string) string {
 		if slices.Contains(keys, key) {
 			return "did you mean " + key + "?"
 		}
+	}
+	if slices.Contains([]string{"rabbit_version", "rabbitmq_version", "vhosts"}, typed) && slices.Contains(keys, "vhost") {
+		return "a spec has a document for each vhost; to convert a definitions file, use warren export --from"
 	}
 	if typed == "vhost" && !slices.Contains(keys, "vhost") {
 		return `vhost goes at the top of a document; start another with "---"`
@@ -237,7 +240,7 @@ func (m *mapping[T]) write(w *writer, t *T) *item {
 // codec is for a mapping that is the value of a field.
 func (m *mapping[T]) codec() codec[T] {
 	return codec[T]{
-		schema: m.schema(),
+		schema: m.schema,
 		read: func(r *reader, n *yaml.Node) T {
 			t := m.initial
 			m.read(r, n, &t)
@@ -249,7 +252,7 @@ func (m *mapping[T]) codec() codec[T] {
 
 // inPlace is for a mapping that fills in more of the T that it is a field of.
 func (m *mapping[T]) inPlace(key, doc string) field[T] {
-	return field[T]{key: key, doc: doc, schema: m.schema(), read: m.read, write: func(w *writer, t, _ *T) *item {
+	return field[T]{key: key, doc: doc, schema: m.schema, read: m.read, write: func(w *writer, t, _ *T) *item {
 		return m.write(w, t).orNil()
 	}}
 }

@@ -20,6 +20,11 @@ func placeParameter(p *parameter, vhost string) { p.VHost = vhost }
 // linkSection is for shovels and upstreams, which have RabbitMQ's own keys beside their name.
 func linkSection(key, doc string, kind topology.Kind, component string) field[document] {
 	keys := openTable{known: knownIn(kind), fieldName: prefixed(""), underscores: true}
+	for _, key := range topology.ShovelQueueArguments() {
+		if _, known := keys.known[key]; known {
+			keys.known[key] = openTable{known: queueArguments.known, fieldName: prefixed(key + ".")}.codec()
+		}
+	}
 	m := &mapping[parameter]{
 		initial: parameter{Component: component},
 		fields:  []field[parameter]{parameterName("Its name."), absentField[parameter](), allowField[parameter]()},
@@ -43,7 +48,7 @@ func linkSection(key, doc string, kind topology.Kind, component string) field[do
 // valueField treats the whole value as a secret if the parameter's name says so, as plans do.
 func valueField[T any](at func(*T) (name string, value *topology.Value)) field[T] {
 	return field[T]{
-		key: "value", doc: "Any value.", need: required,
+		key: "value", doc: "Any value.", need: required, schema: anySchema,
 		read: func(r *reader, n *yaml.Node, t *T) {
 			name, value := at(t)
 			r.secret = topology.IsSecretKey(name)

@@ -1,6 +1,10 @@
 package spec
 
-import "github.com/warren/warren/topology"
+import (
+	"gopkg.in/yaml.v3"
+
+	"github.com/warren/warren/topology"
+)
 
 type policy = topology.Policy
 
@@ -10,6 +14,13 @@ func policySection(key, doc string, kind topology.Kind) field[document] {
 		targets = append(targets, topology.ApplyTo(target))
 	}
 	definition := openTable{known: knownIn(topology.KindPolicy), fieldName: prefixed("definition."), underscores: true}
+	definition.known["ha-params"] = raw.then(func(_ *reader, _ *yaml.Node, params topology.Value) topology.Value {
+		text, _ := params.(topology.String)
+		if copies, ok := parseInt(string(text)); ok {
+			return topology.Int(copies)
+		}
+		return params
+	})
 	return section(key, doc, kind, &mapping[policy]{
 		initial: policy{Operator: kind == topology.KindOperatorPolicy, ApplyTo: topology.ApplyToAll},
 		fields: []field[policy]{

@@ -13,7 +13,7 @@ import (
 )
 
 // scalar makes a codec for a value that is parsed from text, so that quotes around it make no difference.
-func scalar[V any](s schema, what, fix string, parse func(string) (V, bool), format func(V) string) codec[V] {
+func scalar[V any](s describer, what, fix string, parse func(string) (V, bool), format func(V) string) codec[V] {
 	return codec[V]{
 		schema: s,
 		read: func(r *reader, n *yaml.Node) (v V) {
@@ -53,7 +53,7 @@ var (
 	})
 
 	boolean = scalar(booleanSchema, "true or false", "", parseBool, strconv.FormatBool)
-	integer = scalar(integerSchema, "a whole number", "", parseInt, func(n int64) string { return strconv.FormatInt(n, 10) })
+	integer = scalar(integerSchema, "a whole number", "", parseInt, formatInt)
 
 	duration = scalar(durationSchema, "a duration", durationFix, succeeds(topology.ParseDuration), topology.FormatDuration)
 	// milliseconds leaves the range of a bare number to be checked with the setting that it is for.
@@ -63,8 +63,9 @@ var (
 			return d.Milliseconds(), err
 		}),
 		func(ms int64) string { return topology.UnitMilliseconds.Format(topology.Int(ms)) })
-	size = scalar(sizeSchema, "a size", "write 64MiB, 1GB or a whole number of bytes", orInteger(topology.ParseSize), topology.FormatSize)
-	age  = scalar(ageSchema, "an age", "write whole seconds or more, such as 12h, 7d, 1M (a month) or 1Y", parseAge, func(s string) string { return s })
+	seconds = scalar(durationSchema, "a number of seconds", "", orInteger(parseSeconds), formatInt)
+	size    = scalar(sizeSchema, "a size", "write 64MiB, 1GB or a whole number of bytes", orInteger(topology.ParseSize), topology.FormatSize)
+	age     = scalar(ageSchema, "an age", "write whole seconds or more, such as 12h, 7d, 1M (a month) or 1Y", parseAge, func(s string) string { return s })
 
 	queueType = enum(topology.Classic, topology.Quorum, topology.Stream)
 )
@@ -109,6 +110,16 @@ func parseInt(text string) (int64, bool) {
 	return n, err == nil
 }
 
+func formatInt(n int64) string { return strconv.FormatInt(n, 10) }
+
+func parseSeconds(text string) (int64, error) {
+	d, err := topology.ParseDuration(text)
+	if d%time.Second != 0 {
+		err = strconv.ErrRange
+	}
+	return int64(d / time.Second), err
+}
+
 var brokerAge = regexp.MustCompile(`^\d+[YMDhms]$`)
 
 // parseAge keeps RabbitMQ's own spelling, which the broker compares as text, and turns any other duration into it.
@@ -130,6 +141,13 @@ func parseAge(text string) (string, bool) {
 
 // enum makes a codec for one of the words, in any case and with - or _.
 func enum[S ~string](words ...S) codec[S] {
+	return enumOr(words, func(r *reader, n *yaml.Node, typed, suggestion string) {
+		r.fail(n, r.shown(typed)+" is not "+topology.Alternatives(words), suggestion)
+	})
+}
+
+// enumOr is enum with its own report of any other word.
+func enumOr[S ~string](words []S, refuse func(r *reader, n *yaml.Node, typed, suggestion string)) codec[S] {
 	names := make([]string, len(words))
 	for i, word := range words {
 		names[i] = string(word)
@@ -140,7 +158,7 @@ func enum[S ~string](words ...S) codec[S] {
 			typed, ok := r.text(n)
 			word, known := findWord(typed, names)
 			if ok && !known {
-				r.fail(n, r.shown(typed)+" is not "+topology.Alternatives(names), topology.DidYouMean(typed, slices.Values(names)))
+				refuse(r, n, typed, topology.DidYouMean(typed, slices.Values(names)))
 			}
 			return S(word)
 		},
@@ -171,7 +189,7 @@ func pointer[V any](c codec[V]) codec[*V] {
 // list makes a codec for a list, in place of which a single entry may stand. An empty list is not nil.
 func list[V any](c codec[V]) codec[[]V] {
 	return codec[[]V]{
-		schema: schema{AnyOf: []schema{c.schema, {Type: []string{"array"}, Items: &c.schema}}},
+		schema: anyOf(c.schema, listOf(c.schema, 0)),
 		read: func(r *reader, n *yaml.Node) []V {
 			if resolve(n).Kind != yaml.SequenceNode {
 				return []V{c.read(r, n)}
@@ -196,9 +214,8 @@ func list[V any](c codec[V]) codec[[]V] {
 // oneOrMore is a list that cannot be empty, and that is written as its entry if it has only one.
 func oneOrMore[V any](c codec[V]) codec[[]V] {
 	many := list(c)
-	many.schema.AnyOf[1].MinItems = 1
 	return codec[[]V]{
-		schema: many.schema,
+		schema: anyOf(c.schema, listOf(c.schema, 1)),
 		read: func(r *reader, n *yaml.Node) []V {
 			values := many.read(r, n)
 			if len(values) == 0 {

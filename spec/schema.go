@@ -34,28 +34,54 @@ type schema struct {
 	AdditionalProperties *bool             `json:"additionalProperties,omitempty"`
 }
 
+// describer makes a schema when it is asked for, so that the commands which need none start faster.
+type describer func() schema
+
+func anySchema() schema  { return schema{} }
+func textSchema() schema { return schema{Type: []string{"string", "number", "boolean"}} }
+
+func booleanSchema() schema {
+	return patternSchema(anyCase("true", "false", "yes", "no", "on", "off"), "boolean")()
+}
+
+const durationPattern = `([0-9.]+\s*([mM][sS]|[smhdSHD])\s*)+`
+
 var (
-	textSchema     = schema{Type: []string{"string", "number", "boolean"}}
-	booleanSchema  = patternSchema("boolean", anyCase("true", "false", "yes", "no", "on", "off"))
-	integerSchema  = patternSchema("integer", `[-+]?[0-9_]+`)
-	durationSchema = patternSchema("integer", `-?[0-9_]+|([0-9.]+\s*([mM][sS]|[smhdSHD])\s*)+`)
-	sizeSchema     = patternSchema("integer", `[0-9_]+|([0-9.]+\s*([kKmMgGtT][iI]?)?[bB]\s*)+`)
-	ageSchema      = patternSchema("integer", `[0-9]+[YyM]?|([0-9.]+\s*([mM][sS]|[smhdSHD])\s*)+`)
+	integerSchema  = patternSchema(`[-+]?[0-9_]+`, "integer")
+	durationSchema = patternSchema(`-?[0-9_]+|`+durationPattern, "integer")
+	sizeSchema     = patternSchema(`[0-9_]+|([0-9.]+\s*([kKmMgGtT][iI]?)?[bB]\s*)+`, "integer")
+	ageSchema      = patternSchema(`[0-9]+[YyM]?|`+durationPattern, "integer")
 )
 
-// patternSchema accepts a JSON type, text that matches the pattern, and text with a variable in it.
-func patternSchema(jsonType, pattern string) schema {
-	s := schema{Type: []string{"string"}, Pattern: `^(` + pattern + `)$|\$\{`}
-	if jsonType != "" {
-		s.Type = append(s.Type, jsonType)
+// patternSchema accepts text that matches the pattern, text with a variable in it, and the other JSON types.
+func patternSchema(pattern string, otherTypes ...string) describer {
+	return func() schema {
+		return schema{Type: append([]string{"string"}, otherTypes...), Pattern: `^(` + pattern + `)$|\$\{`}
 	}
-	return s
 }
 
 // enumSchema lists the words for completion, and accepts their other spellings too.
-func enumSchema(words []string) schema {
-	return schema{AnyOf: []schema{{Enum: words}, patternSchema("", anyCase(words...))}}
+func enumSchema(words []string) describer {
+	return func() schema { return schema{AnyOf: []schema{{Enum: words}, patternSchema(anyCase(words...))()}} }
 }
+
+func anyOf(options ...describer) describer {
+	return func() (s schema) {
+		for _, option := range options {
+			s.AnyOf = append(s.AnyOf, option())
+		}
+		return s
+	}
+}
+
+func listOf(entry describer, minItems int) describer {
+	return func() schema { return schema{Type: []string{"array"}, Items: new(entry()), MinItems: minItems} }
+}
+
+func orNull(d describer) describer { return func() schema { return d().orNull(true) } }
+
+// sectionOf is for a list whose key may also stand alone.
+func sectionOf(entry describer) describer { return orNull(listOf(entry, 0)) }
 
 // anyCase spells out both cases of each letter, since the patterns of JSON Schema take no flags.
 func anyCase(words ...string) string {
@@ -79,9 +105,9 @@ func (s schema) orNull(nullable bool) schema {
 	switch {
 	case !nullable:
 	case s.Type != nil && s.Type[len(s.Type)-1] != "null":
-		s.Type = append(s.Type[:len(s.Type):len(s.Type)], "null")
+		s.Type = append(s.Type, "null")
 	case s.Type == nil && s.AnyOf != nil:
-		s.AnyOf = append(s.AnyOf[:len(s.AnyOf):len(s.AnyOf)], schema{Type: []string{"null"}})
+		s.AnyOf = append(s.AnyOf, schema{Type: []string{"null"}})
 	}
 	return s
 }
@@ -90,7 +116,7 @@ func (m *mapping[T]) schema() schema {
 	s := schema{Type: []string{"object"}, Properties: map[string]schema{}, AdditionalProperties: new(false)}
 	var settings []string
 	for _, f := range m.fields {
-		property := f.schema.orNull(m.nullable && f.need == optional)
+		property := f.schema().orNull(m.nullable && f.need == optional)
 		property.Description = f.doc
 		s.Properties[f.key] = property
 		if f.need == identifying || f.need == required && m.index("absent") < 0 {
@@ -107,6 +133,3 @@ func (m *mapping[T]) schema() schema {
 	}
 	return s
 }
-
-// listSchema is for a section, whose key may also stand alone.
-func listSchema(entry schema) schema { return schema{Type: []string{"array", "null"}, Items: &entry} }

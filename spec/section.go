@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -38,7 +39,7 @@ type shorthand interface {
 // section makes the field of a document that lists the objects of one kind. place puts a new object in its vhost.
 func section[T topology.Resource](key, doc string, kind topology.Kind, m *mapping[T], place func(*T, string)) field[document] {
 	return field[document]{
-		key: key, doc: doc, schema: listSchema(m.schema()), anyMode: true,
+		key: key, doc: doc, schema: sectionOf(m.schema), anyMode: true,
 		read: func(r *reader, n *yaml.Node, d *document) {
 			d.claim(kind)
 			for _, node := range r.items(n) {
@@ -182,27 +183,13 @@ func Codes() []topology.Code {
 	return slices.Compact(slices.Sorted(slices.Values(codes)))
 }
 
-var allowed = list(code())
-
-func code() codec[topology.Code] {
-	c := enum(Codes()...)
-	c.read = func(r *reader, n *yaml.Node) topology.Code {
-		typed, ok := r.text(n)
-		names := c.schema.AnyOf[0].Enum
-		word, known := findWord(typed, names)
-		switch fix := topology.DidYouMean(typed, slices.Values(names)); {
-		case !ok || known:
-		case !topology.Code(typed).Allowable():
-			r.fail(n, "a finding with the code "+typed+" cannot be allowed", "mend what it reports")
-		case fix == "":
-			r.fail(n, "unknown code "+r.shown(typed), "write the code that the finding shows, such as replace, with no :NAME after it")
-		default:
-			r.fail(n, "unknown code "+r.shown(typed), fix)
-		}
-		return topology.Code(word)
+var allowed = list(enumOr(Codes(), func(r *reader, n *yaml.Node, typed, suggestion string) {
+	if !topology.Code(typed).Allowable() {
+		r.fail(n, "a finding with the code "+typed+" cannot be allowed", "mend what it reports")
+		return
 	}
-	return c
-}
+	r.fail(n, "unknown code "+r.shown(typed), cmp.Or(suggestion, "write the code that the finding shows, such as replace, with no :NAME after it"))
+}))
 
 func allowField[T any]() field[T] {
 	return field[T]{

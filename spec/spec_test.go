@@ -235,7 +235,7 @@ func TestSuperStreams(t *testing.T) {
 	want := parse(t, `
 defaults:
   exchange: {type: direct, arguments: {x-super-stream: true}}
-  queue: {type: stream}
+  queue: {type: stream, arguments: {x-queue-leader-locator: balanced}}
 exchanges: [{name: a}, {name: b}]
 queues: [{name: a-0}, {name: a-1}, {name: b-us, max_age: 1h}, {name: b-eu, max_age: 1h}]
 bindings:
@@ -260,6 +260,14 @@ func TestLinksKeepTheirKeys(t *testing.T) {
 	s := parse(t, `federation_upstreams: [{name: u, uri: ["amqp://a", "amqp://b"], max_hops: "2", message-ttl: 30d, new_key: 1, allow: suspect-setting}]`)
 	equal(t, topology.All[topology.Parameter](s.Objects)[0].Value, topology.Value(table{
 		"uri": topology.List{str("amqp://a"), str("amqp://b")}, "max-hops": num(2), "message-ttl": num(2_592_000_000), "new_key": num(1),
+	}))
+}
+
+func TestShovelsTakeUnits(t *testing.T) {
+	s := parse(t, `shovels: [{name: s, src_uri: "amqp://", dest_uri: "amqp://", src_queue: 1, reconnect_delay: 1m, dest_queue_args: {x-message-ttl: 1m}}]`)
+	equal(t, topology.All[topology.Parameter](s.Objects)[0].Value, topology.Value(table{
+		"src-uri": str("amqp://"), "dest-uri": str("amqp://"), "src-queue": str("1"), "reconnect-delay": num(60),
+		"dest-queue-args": table{"x-message-ttl": num(60_000)},
 	}))
 }
 

@@ -60,6 +60,9 @@ var superStreamMapping = &mapping[superStream]{
 				s.keys = append(s.keys, strconv.FormatInt(i, 10))
 			}
 		}
+		if !r.given(topology.ArgumentField(topology.ArgLeaderLocator)) {
+			s.arguments = s.arguments.With(topology.Table{topology.ArgLeaderLocator: topology.String("balanced")})
+		}
 		if s.arguments[topology.ArgQueueType] != nil {
 			r.failField(topology.ArgumentField(topology.ArgQueueType), "the partitions are always streams", "remove x-queue-type")
 		}

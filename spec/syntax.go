@@ -98,7 +98,7 @@ func (r *reader) syntaxError(data []byte, decoder *yaml.Decoder, err error) (men
 }
 
 // commentInBrackets matches a line on which a value that starts with # has taken the closing bracket with it.
-var commentInBrackets = regexp.MustCompile(`(?m)^[^#\n]*(?:\{[^#}\n]*:|\[(?:[^#\]\n]*,)?)[ \t]*(#)[^ \n][^\n]*$`)
+var commentInBrackets = regexp.MustCompile(`(?m)^[^#\n]*(?:\{[^#}\n]*:|\[(?:[^#\]\n]*,)?)[ \t]*(#)(?:[^ \n]| *[,}\]])[^\n]*$`)
 
 // swallowedBracket looks for such a line just before a syntax error, which shows only at what comes next.
 func swallowedBracket(at spot) (spot, bool) {
@@ -137,12 +137,14 @@ func syntaxFix(problem string, at, context spot) string {
 		return "remove the Markdown code fence"
 	case conflictMarker.Match(at.data):
 		return "resolve the merge conflict in this file"
-	case tabIndent.MatchString(at.text()) || strings.Contains(problem, "tab"):
-		return "indent with spaces, not tabs"
 	case lookalike(lines) != "":
 		return "this line or the one before has " + lookalike(lines) + ": retype it"
 	case strings.Contains(problem, "escape") || strings.Contains(problem, "hexdecimal"):
 		return `write a backslash in "double quotes" twice, or use 'single quotes'`
+	case tabIndent.MatchString(at.text()) || strings.Contains(problem, "tab"):
+		return "indent with spaces, not tabs"
+	case strings.Contains(problem, "incompatible YAML"):
+		return "remove the %YAML line"
 	case strings.Contains(problem, "unexpected end of stream") || strings.Contains(problem, "document indicator"):
 		return "close the quote"
 	case strings.Contains(lines, "{{"):
@@ -152,6 +154,6 @@ func syntaxFix(problem string, at, context spot) string {
 	case strings.Contains(problem, "expected ','") || strings.Contains(problem, "node content"):
 		return "close the bracket, and quote a value that has one of , : # ? { } [ ] in it"
 	default:
-		return "check the indentation and the space after each colon, and quote a value that has a colon in it"
+		return "check the indentation and the space after each colon, and quote a value that has a colon in it or starts with [ or {"
 	}
 }

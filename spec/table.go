@@ -93,32 +93,64 @@ func (o openTable) describe(s *schema) {
 		s.Properties = map[string]schema{}
 	}
 	for _, key := range slices.Sorted(maps.Keys(o.known)) {
-		s.Properties[key] = o.known[key].schema.orNull(o.nullable)
+		s.Properties[key] = o.known[key].schema().orNull(o.nullable)
 	}
+}
+
+func (o openTable) schema() schema {
+	s := schema{Type: []string{"object", "null"}}
+	o.describe(&s)
+	return s
+}
+
+// codec is for a table within a table, where RabbitMQ has the last word on any other value.
+func (o openTable) codec() codec[topology.Value] {
+	return codec[topology.Value]{
+		schema: anySchema,
+		read: func(r *reader, n *yaml.Node) topology.Value {
+			if resolve(n).Kind != yaml.MappingNode {
+				return r.value(n)
+			}
+			table := topology.Table{}
+			o.read(r, n, &table)
+			return table
+		},
+		write: func(w *writer, value topology.Value) *item {
+			if table, ok := value.(topology.Table); ok {
+				return o.write(w, table)
+			}
+			return w.value(value)
+		},
+	}
+}
+
+func (o openTable) read(r *reader, n *yaml.Node, table *topology.Table) {
+	pairs, _ := r.pairs(n)
+	for key, value := range eachPair(pairs) {
+		o.readEntry(r, key, value, table)
+	}
+}
+
+func (o openTable) write(w *writer, table topology.Table) *item {
+	out := &item{kind: yaml.MappingNode, oneLine: true}
+	o.writeInto(w, table, out)
+	return out
 }
 
 // tableField makes a field of an open table. The table stays nil if it has no entries.
 func tableField[T any](key, doc string, o openTable, at func(*T) *topology.Table) field[T] {
-	s := schema{Type: []string{"object", "null"}}
-	o.describe(&s)
 	return field[T]{
-		key: key, doc: doc, schema: s,
+		key: key, doc: doc, schema: o.schema,
 		read: func(r *reader, n *yaml.Node, t *T) {
-			if isNull(n) {
-				return
-			}
-			pairs, _ := r.pairs(n)
-			for key, value := range eachPair(pairs) {
-				o.readEntry(r, key, value, at(t))
+			if !isNull(n) {
+				o.read(r, n, at(t))
 			}
 		},
 		write: func(w *writer, t, _ *T) *item {
 			if len(*at(t)) == 0 {
 				return nil
 			}
-			out := &item{kind: yaml.MappingNode, oneLine: true}
-			o.writeInto(w, *at(t), out)
-			return out.orNil()
+			return o.write(w, *at(t)).orNil()
 		},
 	}
 }

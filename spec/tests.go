@@ -44,7 +44,7 @@ var expectationMapping = &mapping[expectation]{oneLine: true, fields: []field[ex
 var expected = func() codec[expectation] {
 	c := expectationMapping.codec()
 	long := c.read
-	c.schema = schema{AnyOf: []schema{text.schema, c.schema}}
+	c.schema = anyOf(text.schema, c.schema)
 	c.read = func(r *reader, n *yaml.Node) expectation {
 		if resolve(n).Kind == yaml.ScalarNode {
 			return expectation{Queue: text.read(r, n)}
@@ -83,7 +83,7 @@ var testMapping = &mapping[test]{
 func testName(t test) string { return "test " + topology.Quote(t.Name) }
 
 var testsSection = field[document]{
-	key: "tests", doc: "Claims about where messages go, which warren test checks.", schema: listSchema(testMapping.schema()), anyMode: true,
+	key: "tests", doc: "Claims about where messages go, which warren test checks.", schema: sectionOf(testMapping.schema), anyMode: true,
 	read: func(r *reader, n *yaml.Node, doc *document) {
 		for _, node := range r.items(n) {
 			t := test{VHost: doc.vhost.Name, Position: r.position(node)}

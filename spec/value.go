@@ -12,7 +12,7 @@ import (
 )
 
 // raw is for a value of any type, which Warren passes on without knowing what it means.
-var raw = codec[topology.Value]{read: (*reader).value, write: (*writer).value}
+var raw = codec[topology.Value]{schema: anySchema, read: (*reader).value, write: (*writer).value}
 
 func (r *reader) value(n *yaml.Node) topology.Value {
 	switch resolve(n).Kind {
@@ -128,9 +128,7 @@ func (w *writer) value(value topology.Value) *item {
 		}
 		return out
 	case topology.Table:
-		out := &item{kind: yaml.MappingNode, oneLine: true}
-		openTable{}.writeInto(w, v, out)
-		return out
+		return openTable{}.write(w, v)
 	case topology.Int, topology.Float:
 		if w.secret && !w.ShowSecrets && !w.public {
 			return bare(yamlTag(v) + " " + quote(w.conceal(v.String())))
@@ -154,6 +152,8 @@ func setting(domain topology.Domain) codec[topology.Value] {
 		typed = asValue(boolean, func(b bool) topology.Bool { return topology.Bool(b) }, func(b topology.Bool) bool { return bool(b) })
 	case domain.Unit == topology.UnitMilliseconds:
 		typed = asInt(milliseconds)
+	case domain.Seconds:
+		typed = asInt(seconds)
 	case domain.Unit == topology.UnitBytes:
 		typed = asInt(size)
 	case domain.Shape == topology.ShapeInt:

@@ -20,6 +20,7 @@ const (
 	ArgDeadLetterExchange   = "x-dead-letter-exchange"
 	ArgDeadLetterRoutingKey = "x-dead-letter-routing-key"
 	ArgDeadLetterStrategy   = "x-dead-letter-strategy"
+	ArgLeaderLocator        = "x-queue-leader-locator"
 	ArgAlternateExchange    = "alternate-exchange"
 )
 
@@ -49,6 +50,8 @@ const (
 type Domain struct {
 	Shape Shape
 	Unit  Unit
+	// Seconds says that an integer counts them, where most times are in milliseconds.
+	Seconds bool
 	// Min and Max bound an integer.
 	Min, Max int64
 	// Words, if there are any, are the only texts allowed.
@@ -123,7 +126,7 @@ var (
 		{Key: ArgDeadLetterExchange, Field: "dead_letter.exchange", Domain: anyText, Types: notStreams},
 		{Key: ArgDeadLetterRoutingKey, Field: "dead_letter.routing_key", Domain: anyText, Types: notStreams},
 		{Key: ArgDeadLetterStrategy, Field: "dead_letter.strategy", Domain: oneOf(AtMostOnce, AtLeastOnce), Types: quorumOnly},
-		{Key: argLeaderLocator, Domain: oneOf("client-local", "balanced", "random", "least-leaders"), Types: everyType},
+		{Key: ArgLeaderLocator, Domain: oneOf("client-local", "balanced", "random", "least-leaders"), Types: everyType},
 		{Key: "x-queue-master-locator", Domain: oneOf("min-masters", "client-local", "random"), Types: classicOnly},
 		{Key: "x-queue-mode", Domain: oneOf("default", "lazy"), Types: classicOnly},
 		{Key: "x-queue-version", Domain: between(1, 2, UnitNone), Types: classicOnly},
@@ -141,8 +144,6 @@ var (
 		{Key: "x-stream-filter-size-bytes", Domain: between(16, 255, UnitNone), Types: streamOnly, stored: true},
 	}
 )
-
-const argLeaderLocator = "x-queue-leader-locator"
 
 // Arguments lists the queue arguments that RabbitMQ knows.
 func Arguments() []Argument { return slices.Clone(arguments) }

@@ -1,26 +1,28 @@
 package topology
 
 import (
+	"math"
 	"net/url"
 	"slices"
 	"strings"
 )
 
 var (
+	anySeconds      = Domain{Shape: ShapeInt, Seconds: true, Max: math.MaxInt64}
 	ackModes        = oneOf("on-confirm", "on-publish", "no-ack")
 	shovelProtocols = oneOf("amqp091", "amqp10", "local")
 
 	shovelSettings = Settings{
 		"src-uri": {}, "src-protocol": shovelProtocols, "src-queue": anyText, "src-queue-args": {}, "src-exchange": anyText,
 		"src-exchange-key": anyText, "src-address": anyText, "src-predeclared": anyBool, "src-prefetch-count": anyCount,
-		"src-consumer-args": {}, "src-consumer-name": anyText, "src-delete-after": {}, "src-delete-after-duration": anyCount,
+		"src-consumer-args": {}, "src-consumer-name": anyText, "src-delete-after": {}, "src-delete-after-duration": anySeconds,
 
 		"dest-uri": {}, "dest-protocol": shovelProtocols, "dest-queue": anyText, "dest-queue-args": {}, "dest-exchange": anyText,
 		"dest-exchange-key": anyText, "dest-address": anyText, "dest-predeclared": anyBool, "dest-publish-properties": {},
 		"dest-properties": {}, "dest-application-properties": {}, "dest-message-annotations": {},
 		"dest-add-forward-headers": anyBool, "dest-add-timestamp-header": anyBool,
 
-		"ack-mode": ackModes, "reconnect-delay": anyCount, "internal": anyBool, "internal_owner": {},
+		"ack-mode": ackModes, "reconnect-delay": anySeconds, "internal": anyBool, "internal_owner": {},
 
 		// The names from before 3.7 still work.
 		"prefetch-count": anyCount, "delete-after": {}, "publish-properties": {},
@@ -29,7 +31,7 @@ var (
 
 	upstreamSettings = Settings{
 		"uri": {}, "exchange": anyText, "queue": anyText, "consumer-tag": anyText, "prefetch-count": anyCount,
-		"reconnect-delay": anyCount, "max-hops": anyCount, "expires": anyTime, "message-ttl": anyTime, "ack-mode": ackModes,
+		"reconnect-delay": anySeconds, "max-hops": anyCount, "expires": anyTime, "message-ttl": anyTime, "ack-mode": ackModes,
 		"trust-user-id": anyBool, "bind-nowait": anyBool, "ha-policy": anyText, "queue-type": oneOf("classic", "quorum"),
 		"resource-cleanup-mode": oneOf("default", "never"), "channel-use-mode": oneOf("multiple", "single"),
 	}
@@ -61,9 +63,25 @@ func (c *checker) parameter(p Parameter) {
 	}
 	c.shovelEnd(table, "src-")
 	c.shovelEnd(table, "dest-")
+	for _, key := range ShovelQueueArguments() {
+		c.shovelQueue(key, table)
+	}
 	for _, key := range []string{"src-delete-after", "delete-after"} {
 		if after := table[key]; after != nil && !Equal(after, String("never")) {
 			c.suspect(key, "remove it, or run the shovel by hand", "with %s the shovel deletes itself, and each apply starts it again", key)
+		}
+	}
+}
+
+// ShovelQueueArguments lists the keys of a shovel that hold the arguments of a queue which it declares.
+func ShovelQueueArguments() []string { return []string{"src-queue-args", "dest-queue-args"} }
+
+// shovelQueue checks the values only, since the queue's type may be the vhost's default.
+func (c *checker) shovelQueue(key string, shovel Table) {
+	arguments, _ := shovel[key].(Table)
+	for _, argument := range arguments.Keys() {
+		if domain, known := settings[KindQueue][argument]; known {
+			c.value(CodeSuspect, key+"."+argument, domain, arguments[argument])
 		}
 	}
 }

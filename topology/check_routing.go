@@ -78,7 +78,7 @@ func (c *checker) argument(argument Argument, value Value, types []QueueType, be
 	if argument.stored {
 		code = CodeSuspect
 	}
-	if argument.Key == argLeaderLocator && c.before(release40) {
+	if argument.Key == ArgLeaderLocator && c.before(release40) {
 		argument.Types = []QueueType{Quorum, Stream}
 	}
 	left := slices.DeleteFunc(slices.Clone(types), func(t QueueType) bool { return !slices.Contains(argument.Types, t) })

@@ -62,9 +62,11 @@ queues:
   - name: invoices-0
     type: stream
     max_age: 30D
+    arguments: {x-queue-leader-locator: balanced}
   - name: invoices-1
     type: stream
     max_age: 30D
+    arguments: {x-queue-leader-locator: balanced}
   - name: legacy
     absent: true
   - name: order.delay
@@ -91,9 +93,11 @@ queues:
   - name: regions-eu
     type: stream
     max_length_bytes: 1GB
+    arguments: {x-queue-leader-locator: balanced}
   - name: regions-us
     type: stream
     max_length_bytes: 1GB
+    arguments: {x-queue-leader-locator: balanced}
 
 bindings:
   - {exchange: amq.topic, queue: pdf, routing_key: old, absent: true}
