@@ -24,6 +24,7 @@ func Main() int {
 	p.terminal.stdin = term.IsTerminal(int(os.Stdin.Fd()))
 	p.terminal.stdout = term.IsTerminal(int(os.Stdout.Fd()))
 	p.terminal.stderr = term.IsTerminal(int(os.Stderr.Fd()))
+	p.tuneMemory()
 	return p.run(ctx, os.Args[1:])
 }
 
