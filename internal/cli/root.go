@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -40,13 +41,32 @@ Exit codes: 0 done, 1 error, 2 there are changes (only with --exit-code), 3 bloc
 		newSchema(p),
 		newVersion(p),
 	)
+	describeCompletion(root)
 	return root
 }
 
+// describeCompletion gives the library's command examples, and makes an unknown shell an error.
+func describeCompletion(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	cmd, _, _ := root.Find([]string{"completion"})
+	cmd.Short = "Print the completion script for a shell"
+	cmd.Example = `  source <(warren completion bash)
+  warren completion fish > ~/.config/fish/completions/warren.fish`
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+}
+
 func flagError(cmd *cobra.Command, err error) error {
-	// The library would repeat the whole of "-pPASSWORD".
-	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() != "" {
-		err = fmt.Errorf("unknown flag: -%s", unknown.GetSpecifiedName())
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok {
+		return usageError(cmd, err)
+	}
+	switch name := unknown.GetSpecifiedName(); {
+	case unknown.GetSpecifiedShortnames() != "": // The library would repeat the whole of "-pPASSWORD".
+		err = fmt.Errorf("unknown flag: -%s", name)
+	case name == "dry-run" && cmd.Name() == "apply":
+		return fmt.Errorf(`%w; "warren plan" is the dry run`, err)
+	case slices.Contains([]string{"password", "token", "client-secret"}, name) && cmd.Flag(name+"-file") != nil:
+		return fmt.Errorf("%w; others can read a command's arguments, so set %s or use --%s-file", err, variableOf(name), name)
 	}
 	return usageError(cmd, err)
 }

@@ -66,7 +66,7 @@ func (p *Plan) Check(fresh *reconcile.Plan, nodes Nodes) error {
 	for _, c := range fresh.Changes {
 		if saved, planned := p.changes[c.ID]; !planned {
 			unplanned = append(unplanned, fmt.Sprintf("%s %s", c.Action, report.Locate(c.ID)))
-		} else if saved != c.Fingerprint() {
+		} else if saved != c.Fingerprint() && !overCreatorsPermission(c, saved, fresh.Broker) {
 			unplanned = append(unplanned, fmt.Sprintf("%s %s, but not as it was planned", c.Action, report.Locate(c.ID)))
 		}
 	}
@@ -79,4 +79,12 @@ func (p *Plan) Check(fresh *reconcile.Plan, nodes Nodes) error {
 	}
 	return fmt.Errorf("the broker has changed since %s was saved: plan again. It now needs %s that the file does not have:\n  %s",
 		p.path, count, strings.Join(unplanned, "\n  "))
+}
+
+// overCreatorsPermission reports whether the change is a saved creation of the account's own permission, which became an
+// update when an interrupted run made the vhost and RabbitMQ gave its creator all rights there.
+func overCreatorsPermission(c reconcile.Change, saved string, broker topology.Broker) bool {
+	given, _ := c.Old.(topology.Permission)
+	return given.Unrestricted() && given.User == broker.Account.Name &&
+		saved == reconcile.Change{Action: reconcile.Create, ID: c.ID, New: c.New}.Fingerprint()
 }

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/warren/warren/internal/report"
@@ -70,9 +71,14 @@ func specText(s *topology.Spec) (text string, variables []string, err error) {
 }
 
 func replaceFile(path string, data []byte) error {
-	// A rename would put a file in the place of a device such as /dev/stdout.
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+	switch info, err := os.Lstat(path); {
+	case err != nil:
+	case !info.Mode().IsRegular(): // A rename would put a file in the place of a device such as /dev/stdout.
 		return errors.New("it is not a regular file")
+	case info.Size() > 0 && slices.Contains([]string{".yaml", ".yml"}, strings.ToLower(filepath.Ext(path))):
+		if _, err := Read(path); err != nil {
+			return errors.New("that would overwrite a YAML file")
+		}
 	}
 	file, err := os.CreateTemp(filepath.Dir(path), ".warren-plan-*")
 	if err != nil {

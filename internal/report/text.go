@@ -41,25 +41,15 @@ func Plan(w io.Writer, plan *reconcile.Plan, style Style) error {
 // Result writes how an apply ended, to follow its plan. After one that stopped, it lists every change.
 func Result(w io.Writer, result *reconcile.Result, stoppedBy error, style Style) error {
 	t := newText(w, result.Plan, style)
-	everything := unfinished(result) && !untouched(result)
-	for _, status := range []reconcile.Status{reconcile.Done, reconcile.Pending, reconcile.Skipped, reconcile.Failed} {
-		headed := false
-		for i, outcome := range result.Outcomes {
-			if outcome.Status != status || !everything && outcome.Note == "" && status != reconcile.Pending {
-				continue
-			}
-			if !headed {
-				t.line("\n" + t.paint(bold, statusName(status)+":"))
-				headed = true
-			}
-			t.outcome(result.Plan.Changes[i], outcome)
-		}
+	planSaidAll := stoppedBy == nil && !result.Plan.HasChanges() && result.Count(reconcile.Done) == 0
+	if !planSaidAll {
+		t.outcomes(result)
+		t.paragraph()
 	}
-	t.paragraph()
 	for _, note := range result.Notes {
 		t.line(t.paint(yellow, "note: ") + Line(note))
 	}
-	if stoppedBy != nil || result.Plan.HasChanges() || result.Count(reconcile.Done) > 0 { // or else the plan has said it all
+	if !planSaidAll {
 		t.line(t.paint(bold, resultSummary(result, stoppedBy)))
 	}
 	return t.out.Flush()
@@ -150,6 +140,23 @@ func (t *text) findings(findings topology.Findings) {
 		}
 		first, t.started = false, true
 		writeFinding(t.out, f, t.Style)
+	}
+}
+
+func (t *text) outcomes(result *reconcile.Result) {
+	everything := unfinished(result) && !untouched(result)
+	for _, status := range []reconcile.Status{reconcile.Done, reconcile.Pending, reconcile.Skipped, reconcile.Failed} {
+		headed := false
+		for i, outcome := range result.Outcomes {
+			if outcome.Status != status || !everything && outcome.Note == "" && status != reconcile.Pending {
+				continue
+			}
+			if !headed {
+				t.line("\n" + t.paint(bold, statusName(status)+":"))
+				headed = true
+			}
+			t.outcome(result.Plan.Changes[i], outcome)
+		}
 	}
 }
 
