@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -146,19 +147,12 @@ func (c *applyCommand) approve(ctx context.Context, plan *reconcile.Plan) error 
 
 func (p *process) ask(ctx context.Context, question string) error {
 	fmt.Fprintf(p.stderr, "\n%s [y/N] ", question)
-	answered := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(p.stdin).ReadString('\n')
-		answered <- line
-	}()
-	select {
-	case <-ctx.Done():
+	line, err := bufio.NewReader(p.stdin).ReadString('\n')
+	if err != nil {
 		fmt.Fprintln(p.stderr)
-		return ctx.Err()
-	case line := <-answered:
-		if answer := strings.ToLower(strings.TrimSpace(line)); answer != "y" && answer != "yes" {
-			return errors.New("the plan was not approved")
-		}
-		return nil
 	}
+	if answer := strings.ToLower(strings.TrimSpace(line)); answer != "y" && answer != "yes" {
+		return cmp.Or(ctx.Err(), errors.New("the plan was not approved"))
+	}
+	return ctx.Err()
 }

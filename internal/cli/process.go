@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"os/signal"
@@ -37,9 +38,32 @@ type process struct {
 }
 
 func (p *process) run(ctx context.Context, args []string) int {
+	p.stdin = interruptible{ctx, p.stdin}
 	root := newRoot(p)
 	root.SetArgs(args)
 	return p.exit(root.ExecuteContext(ctx))
+}
+
+// interruptible is a reader that Ctrl-C ends, as it would if Warren did not catch the signal.
+type interruptible struct {
+	ctx    context.Context
+	source io.Reader
+}
+
+func (r interruptible) Read(buffer []byte) (int, error) {
+	var n int
+	own, done := make([]byte, len(buffer)), make(chan error, 1)
+	go func() {
+		var err error
+		n, err = r.source.Read(own)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return copy(buffer, own[:n]), err
+	case <-r.ctx.Done():
+		return 0, errors.New("interrupted")
+	}
 }
 
 func (p *process) getenv(name string) string {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -43,6 +44,17 @@ func TestApplyAsksOnATerminal(t *testing.T) {
 	}
 	if code, _, stderr = onTerminal(t, environ, "", "apply", path); code != 0 || strings.Contains(stderr, "[y/N]") {
 		t.Fatalf("with nothing to change: exit code %d\n%s", code, stderr)
+	}
+}
+
+func TestCtrlCEndsAWaitForInput(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	interrupt()
+	silent, _ := io.Pipe()
+	var out strings.Builder
+	p := &process{stdin: silent, stdout: &out, stderr: &out}
+	if code := p.run(ctx, []string{"validate", "-"}); code != 1 || !strings.Contains(out.String(), "interrupted") {
+		t.Errorf("exit code %d\n%s", code, &out)
 	}
 }
 
