@@ -207,7 +207,7 @@ func (a *assembler) hideFaulty() {
 		}
 	}
 	for id := range a.faulty {
-		if id.Kind == topology.KindQueue || id.Kind == topology.KindExchange {
+		if id.Kind != topology.KindBinding && id.Name != "" {
 			delete(a.Objects, id)
 			a.Declarations[id] = topology.Declaration{Mode: topology.External, Position: a.Declarations[id].Position}
 		}

@@ -35,7 +35,7 @@ type Options struct {
 // Load reads a spec from files, folders and "-".
 //
 // The error is a [topology.Findings] with every mistake. With it comes the part of the spec that did load, in which
-// faulty queues and exchanges count as external, or nil if a whole file is unreadable. Never apply such a part.
+// faulty objects count as external, or nil if a whole file is unreadable. Never apply such a part.
 func Load(paths []string, opts Options) (*Spec, error) { return LoadFS(localFiles{}, paths, opts) }
 
 // LoadFS is [Load] for a file system such as an [embed.FS]. The variable files are read from it too.

@@ -320,13 +320,14 @@ func TestThePartThatLoadsHoldsNoHalfObjects(t *testing.T) {
 exchanges: [{name: e, type: topic}]
 queues: [{name: good}, {name: bad, message_ttl: 1m, dead_leter: {exchange: e}}]
 bindings: [{exchange: e, queue: good, routing_key: {}}]
+users: [{name: u, password: "${UNSET}"}]
 `), spec.Options{})
 	mentions(t, err, "dead_leter")
 	modes := map[string]topology.Mode{}
 	for id, d := range s.Declarations {
 		modes[id.Name] = d.Mode
 	}
-	equal(t, modes, map[string]topology.Mode{"/": topology.Managed, "good": topology.Managed, "bad": topology.External, "e": topology.External})
+	equal(t, modes, map[string]topology.Mode{"/": topology.Managed, "good": topology.Managed, "bad": topology.External, "e": topology.External, "u": topology.External})
 
 	if s, _ := spec.Parse("f", []byte("queues: [{name: q}]\n---\n[oops"), spec.Options{}); s != nil {
 		t.Error("got a spec from half a file")
