@@ -26,7 +26,7 @@ func describeFields(fields []FieldChange) string {
 // holding reads "holds 3 messages", or admits that the number is unknown.
 func holding(a topology.Activity) string {
 	if a.Messages == nil {
-		return "may hold messages (the count is unknown)"
+		return "may hold messages"
 	}
 	return "holds " + words.Count(*a.Messages, "message")
 }

@@ -159,10 +159,12 @@ func (e *execution) finish(c *Change, err error) error {
 
 func (e *execution) set(id topology.ID, outcome Outcome) {
 	e.mu.Lock()
+	finished := outcome.Status == Done && e.outcomes[id].Status != Done
 	e.outcomes[id] = outcome
-	done := len(e.outcomes)
 	e.mu.Unlock()
-	e.report(func(p *Progress) { p.Done = max(p.Done, done) })
+	if finished {
+		e.report(func(p *Progress) { p.Done++ })
+	}
 }
 
 func (e *execution) result() *Result {

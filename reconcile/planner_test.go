@@ -169,6 +169,14 @@ func TestPlanner(t *testing.T) {
 				"create queue d.15m", "delete queue d.30m (pending)", "create binding d -> d.15m", "delete binding d -> d.30m",
 			},
 		},
+		"one old tier does not wait for another": {
+			have: "{queues: [{name: work}], delays: [{name: d, after: [1s, 1m, 1h, 2h], to: {queue: work}}]}", messages: map[string]int64{"d.1h": 5},
+			want: "{queues: [{name: work}], delays: [{name: d, after: [1s, 1m], to: {queue: work}}]}",
+			changes: []string{
+				"delete queue d.1h (pending)", "delete queue d.2h",
+				`delete binding d.tiers -> d.1h {delay: "1h"}`, `delete binding d.tiers -> d.2h {delay: "2h"}`,
+			},
+		},
 		"a queue only named like a tier is not one": {
 			have: "{queues: [{name: work}, {name: d.5m}], delays: [{name: d, after: 30m, to: {queue: work}}]}",
 			want: "{queues: [{name: work}], delays: [{name: d, after: 30m, to: {queue: work}}]}", leftAlone: 1,

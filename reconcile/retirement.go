@@ -43,19 +43,17 @@ func (r *retirement) drainTime() time.Duration {
 // retirer sorts undeclared objects into retirements.
 type retirer struct {
 	*draft
-	successors  map[topology.ID]topology.ID
-	bySuccessor map[topology.ID]*retirement
-	byPart      map[topology.ID]*retirement
+	// replacers maps each queue that another one replaces to that one.
+	replacers map[topology.ID]topology.ID
+	// successors maps each retired object to what has taken its place.
+	successors map[topology.ID]topology.ID
 }
 
 func (d *draft) newRetirer() *retirer {
-	r := &retirer{
-		draft: d, successors: map[topology.ID]topology.ID{},
-		bySuccessor: map[topology.ID]*retirement{}, byPart: map[topology.ID]*retirement{},
-	}
+	r := &retirer{draft: d, replacers: map[topology.ID]topology.ID{}, successors: map[topology.ID]topology.ID{}}
 	for id, declaration := range d.spec.Declarations {
 		if declaration.Replaces != "" {
-			r.successors[topology.QueueID(id.VHost, declaration.Replaces)] = id
+			r.replacers[topology.QueueID(id.VHost, declaration.Replaces)] = id
 		}
 	}
 	return r
@@ -64,7 +62,7 @@ func (d *draft) newRetirer() *retirer {
 // claim retires a queue or exchange if something in the spec has taken its place.
 func (r *retirer) claim(live topology.Resource) bool {
 	id := live.ID()
-	successor, replaced := r.successors[id]
+	successor, replaced := r.replacers[id]
 	if !replaced {
 		delay, isPart := topology.DelayOf(live)
 		successor = topology.ExchangeID(id.VHost, delay)
@@ -72,35 +70,48 @@ func (r *retirer) claim(live topology.Resource) bool {
 			return false
 		}
 	}
-	if r.bySuccessor[successor] == nil {
-		r.bySuccessor[successor] = &retirement{successor: successor}
-	}
-	r.byPart[id] = r.bySuccessor[successor]
-	r.delete(live)
+	r.successors[r.delete(live).ID] = successor
 	return true
 }
 
 // claimBinding retires a binding along with its source, since draining messages may still need it.
 func (r *retirer) claimBinding(b topology.Binding) bool {
-	source := r.byPart[b.From()]
-	if source == nil || r.does(Delete, b.To()) && r.byPart[b.To()] != source {
+	successor, retired := r.successors[b.From()]
+	if !retired || r.does(Delete, b.To()) && r.successors[b.To()] != successor {
 		return false
 	}
-	r.byPart[r.delete(b).ID] = source
+	r.successors[r.delete(b).ID] = successor
 	return true
 }
 
+// finish makes one retirement of the objects that refer to each other, so that no tier waits for an unrelated one.
 func (r *retirer) finish() []*retirement {
-	for _, id := range slices.SortedFunc(maps.Keys(r.byPart), topology.ID.Compare) {
-		if !r.does(Delete, id) {
-			continue // it has a replacement to finish first
-		}
-		retirement := r.byPart[id]
-		retirement.parts = append(retirement.parts, id)
-		r.handled[id] = true
-		if queue, ok := topology.Get[topology.Queue](r.have, id); ok {
-			retirement.queues = append(retirement.queues, queue)
+	// An object that has a replacement to finish first is not deleted yet.
+	maps.DeleteFunc(r.successors, func(id, _ topology.ID) bool { return !r.does(Delete, id) })
+	linked := map[topology.ID][]topology.ID{}
+	for id, successor := range r.successors {
+		for _, ref := range r.have[id].Refs() {
+			if r.successors[ref.To] == successor {
+				linked[id], linked[ref.To] = append(linked[id], ref.To), append(linked[ref.To], id)
+			}
 		}
 	}
-	return slices.SortedFunc(maps.Values(r.bySuccessor), func(a, b *retirement) int { return a.successor.Compare(b.successor) })
+	var retirements []*retirement
+	for _, first := range slices.SortedFunc(maps.Keys(r.successors), topology.ID.Compare) {
+		if r.handled[first] {
+			continue
+		}
+		group := &retirement{successor: r.successors[first]}
+		for next := []topology.ID{first}; len(next) > 0; next = next[1:] {
+			if id := next[0]; !r.handled[id] {
+				r.handled[id] = true
+				group.parts, next = append(group.parts, id), append(next, linked[id]...)
+				if queue, ok := topology.Get[topology.Queue](r.have, id); ok {
+					group.queues = append(group.queues, queue)
+				}
+			}
+		}
+		retirements = append(retirements, group)
+	}
+	return retirements
 }

@@ -80,7 +80,7 @@ func deletionRisks(queue topology.Queue) []risk {
 		case a.Unused():
 			return ""
 		case a.Consumers == nil:
-			return fmt.Sprintf("%s may have consumers (the count is unknown), which deleting it would cancel", id)
+			return fmt.Sprintf("%s may have consumers, which deleting it would cancel", id)
 		default:
 			return fmt.Sprintf("%s has %s, which deleting it would cancel", id, words.Count(*a.Consumers, "consumer"))
 		}
