@@ -162,7 +162,7 @@ func TestDeadLettersByOverflowAndRejection(t *testing.T) {
 }
 
 func TestAnUnusedQueueExpires(t *testing.T) {
-	// The example is applied as it is, since a short lease could run out before the plan that follows.
+	// A short lease could run out before apply has read the queue back, so the queue is made again with one.
 	a := apply(t, "dead-letters", vars{"EXPIRES": "1h"})
 	if !a.Node.Exists(t, a.Path("queues", "short-lived")) {
 		t.Fatal("the queue was not made")
@@ -205,6 +205,13 @@ func TestRetryLoop(t *testing.T) {
 	if took := time.Since(start); took < 890*ms {
 		t.Errorf("three pauses took only %s", took)
 	}
+}
+
+func TestABurstPassesThroughALadder(t *testing.T) {
+	a := apply(t, "ladder", vars{"UP_TO": "300ms", "RESOLUTION": "100ms"})
+	burst := slices.Repeat([]amqp.Publishing{{Headers: amqp.Table{"delay-0": true, "delay-1": "true"}}}, 500)
+	a.Send(t, "reminders", "sms.code", burst...)
+	brokertest.Eventually(t, "the whole burst", func() bool { return a.Ready(t, "notifications.sms") == len(burst) })
 }
 
 func TestTiers(t *testing.T) {

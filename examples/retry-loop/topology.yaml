@@ -6,12 +6,11 @@ exchanges:
   - {name: jobs, type: topic}
 
 queues:
+  # Classic, because a job that passed a quorum queue's delivery limit would not come back: see docs/delays.md.
   - name: jobs.work
-    type: quorum
-    dead_letter: {exchange: jobs.retry, strategy: at-least-once}
-    overflow: reject-publish
+    type: classic
+    dead_letter: {exchange: jobs.retry}
   - name: jobs.failed
-    type: quorum
 
 bindings:
   - {exchange: jobs, queue: jobs.work, routing_key: "job.#"}

@@ -3,7 +3,6 @@
 vhost: ${VHOST:-billing}
 description: Invoices and payment reminders
 tags: [production]
-default_queue_type: quorum
 
 limits:
   max-connections: 200

@@ -66,7 +66,7 @@ func TestOnlyWhatChanged(t *testing.T) {
 		topology.Binding{VHost: "/", Source: "x", Destination: "work.b", RoutingKey: "b"}.ID(): graph.Removed,
 	}})
 	const want = `flowchart LR
-  n0(["~ retry<br>delay"])
+  n0(["#126; retry<br>delay"])
   n1{{"x<br>topic"}}
   n5["work.b"]
   n1 -->|"#45; b"| n5
@@ -75,7 +75,7 @@ func TestOnlyWhatChanged(t *testing.T) {
   style n0 stroke:#9a6700,fill:#fff8c5,color:#1f2328
   linkStyle 0 stroke:#cf222e,stroke-width:2px
 `
-	if diff := cmp.Diff(strings.ReplaceAll(want, "~", "#126;"), got); diff != "" {
+	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
 }

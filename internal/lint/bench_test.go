@@ -63,7 +63,7 @@ func eachShape(b *testing.B, run func(*testing.B, *topology.Spec)) {
 func BenchmarkCheck(b *testing.B) {
 	eachShape(b, func(b *testing.B, s *topology.Spec) {
 		for b.Loop() {
-			lint.Check(s, lint.Options{})
+			_ = lint.Check(s, lint.Options{})
 		}
 	})
 }

@@ -204,15 +204,15 @@ func TestEveryRuleIsTestedAndDocumented(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var tested string
+	var tested strings.Builder
 	for _, c := range cases() {
-		tested += strings.Join(c.want, "\n")
+		fmt.Fprintln(&tested, c.want)
 	}
 	for _, code := range lint.Codes() {
 		if !strings.Contains(string(page), "\n| `"+string(code)+"` |") {
 			t.Errorf("docs/lint.md has no entry for %s", code)
 		}
-		if !strings.Contains(tested, " "+string(code)+" ") {
+		if !strings.Contains(tested.String(), " "+string(code)+" ") {
 			t.Errorf("no case finds %s", code)
 		}
 	}

@@ -21,7 +21,9 @@ import (
 	"github.com/warren/warren/topology"
 )
 
-var seeds = flag.Int("seeds", 12, "how many random topologies to compare with the broker")
+const usualSeeds = 12
+
+var seeds = flag.Int("seeds", usualSeeds, "how many random topologies to compare with the broker")
 
 func TestMain(m *testing.M) { brokertest.Main(m) }
 
@@ -42,13 +44,14 @@ func TestRandomMessagesEndWhereTheBrokerPutsThem(t *testing.T) {
 	t.Parallel()
 	var mu sync.Mutex
 	var compared strings.Builder
+	ran := 0
 	t.Cleanup(func() {
 		for _, rule := range []string{
 			"(topic)", "(direct)", "(fanout)", `"all"`, `"any"`, `"all-with-x"`, `"any-with-x"`, "as the alternate (argument",
 			"as the alternate (policy", "TTL from policy", "TTL from operator policy", "the message's expiration",
 			"rejected by a consumer", "delivery limit", "pushed out", "takes for a cycle",
 		} {
-			if !t.Failed() && *seeds > 0 && !strings.Contains(compared.String(), rule) && flag.Lookup("test.run").Value.String() == "" {
+			if ran >= usualSeeds && !strings.Contains(compared.String(), rule) {
 				t.Errorf("no message met %s", rule)
 			}
 		}
@@ -63,6 +66,7 @@ func TestRandomMessagesEndWhereTheBrokerPutsThem(t *testing.T) {
 			mu.Lock()
 			defer mu.Unlock()
 			compared.WriteString(trees)
+			ran++
 		})
 	}
 }
@@ -208,4 +212,24 @@ func (c *comparison) collect(waiting map[string]int, total int) []string {
 		}
 	}
 	return got
+}
+
+func TestAFullQuorumQueueStillTakesAtMostOnceDeadLetters(t *testing.T) {
+	t.Parallel()
+	s, scenario := parse(t, `queues:
+  - {name: full, type: quorum, max_length: 1, overflow: reject-publish}
+  - {name: source, type: classic, message_ttl: 1, dead_letter: {queue: full}}`), toQueue("source")
+	scenario.Overflow = []string{"full"}
+	j, err := route.OfSpec(s, topology.Version{}).Trace(scenario, nil)
+	if must(t, err); outline(j) != "source@0s full@1ms!" {
+		t.Error(tree(j))
+	}
+	vhost := brokertest.Shared(t).NewVHost(t)
+	for _, q := range topology.All[topology.Queue](s.Objects) {
+		vhost.DeclareQueue(t, q.Name, broker.AMQPTable(q.Arguments.With(topology.Table{topology.ArgQueueType: topology.String(q.Type)})))
+	}
+	for count := 1; count <= 5; count++ {
+		vhost.Publish(t, "", "source", 1)
+		brokertest.Eventually(t, "the dead letter", func() bool { return vhost.Ready(t, "full") == count })
+	}
 }

@@ -42,11 +42,11 @@ func TestThePolicyIndexMissesNoMatch(t *testing.T) {
 	g := generator{Rand: rand.New(rand.NewPCG(1, 3))}
 	state, patterns := topology.State{}, map[string]*regexp.Regexp{}
 	for i := range 300 {
-		var pattern string
-		for range 1 + g.IntN(4) {
-			pattern += pick(g, "a", "ab", "b?", "(a|bb)", "(ab|)", `\.`, ".*", "^", "$", "[ab]", "(ba)+", "|", "(?i:A)", "b{2}")
+		parts := make([]string, 1+g.IntN(4))
+		for j := range parts {
+			parts[j] = pick(g, "a", "ab", "b?", "(a|bb)", "(ab|)", `\.`, ".*", "^", "$", "[ab]", "(ba)+", "|", "(?i:A)", "b{2}")
 		}
-		name := fmt.Sprint(i)
+		name, pattern := fmt.Sprint(i), strings.Join(parts, "")
 		state.Add(topology.Policy{VHost: "/", Name: name, Pattern: pattern})
 		patterns[name] = regexp.MustCompile(pattern)
 	}

@@ -93,9 +93,9 @@ func (m *Model) newRouter(id topology.ID) router {
 
 func (m *Model) edges(exchange topology.ID) []edge {
 	bindings := m.From(exchange)
-	edges := make([]edge, len(bindings))
+	edges := make([]edge, 0, len(bindings))
 	for i := range bindings {
-		edges[i] = edge{to: bindings[i].To(), key: bindings[i].RoutingKey, binding: &bindings[i]}
+		edges = append(edges, edge{to: bindings[i].To(), key: bindings[i].RoutingKey, binding: &bindings[i]})
 	}
 	for _, s := range m.linked().shovelsFrom[exchange] {
 		tap := edge{to: s.ID, shovel: s}

@@ -218,10 +218,10 @@ func (t *tracer) shovel(parent *Step, s *Shovel, c traveller) {
 	step := parent.add(c.after, "%s moves it to %s", s.ID, s.To)
 	t.Shovelled = true
 	target := s.To.Object
-	switch {
-	case target.Kind == topology.KindQueue:
+	switch target.Kind {
+	case topology.KindQueue:
 		target, c.key = topology.ExchangeID(target.VHost, ""), target.Name
-	case target.Kind == "":
+	case "":
 		target = topology.ExchangeID(target.VHost, c.exchange)
 	}
 	if s.To.Key != nil && s.To.Object.Kind != topology.KindQueue {

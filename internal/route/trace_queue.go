@@ -104,13 +104,14 @@ func (t *tracer) queue(step *Step, id topology.ID, c traveller, onlyCopy bool) {
 		return
 	}
 	t.entered[id]++
-	if t.full(id, s) && t.refuses(step, id, s, c) {
+	full := t.full(id, s, c)
+	if full && t.refuses(step, id, s, c) {
 		return
 	}
 	arrival := len(t.Arrivals)
 	t.Arrivals = append(t.Arrivals, Arrival{Queue: id, After: c.after, RoutingKey: c.key})
 	c.held = false
-	leave := t.exit(step, id, s, c)
+	leave := t.exit(step, id, full, c)
 	switch visit := t.stay(id, c); {
 	case leave == nil:
 		t.Arrivals[arrival].Final = true
@@ -129,7 +130,11 @@ func (t *tracer) named(names []string, id topology.ID) bool {
 	return id.VHost == t.scenario.VHost && slices.Contains(names, id.Name)
 }
 
-func (t *tracer) full(id topology.ID, s *Settings) bool {
+func (t *tracer) full(id topology.ID, s *Settings, c traveller) bool {
+	// A quorum queue refuses by telling the sender to stop, and an at-most-once dead letter has no sender.
+	if s.Type == topology.Quorum && s.Overflow.Value == topology.OverflowRejectPublish && c.last != nil && c.last.cause != shovelled && !c.held {
+		return false
+	}
 	return t.named(t.scenario.Overflow, id) || s.MaxLength.Known() && s.MaxLength.Value == 0
 }
 
@@ -153,7 +158,8 @@ func (t *tracer) refuses(step *Step, id topology.ID, s *Settings, c traveller) b
 }
 
 // exit returns how the message leaves the queue, or nil if it stays.
-func (t *tracer) exit(step *Step, id topology.ID, s *Settings, c traveller) func() {
+func (t *tracer) exit(step *Step, id topology.ID, full bool, c traveller) func() {
+	s := t.model.effective(id)
 	dies := func(why cause, format string, args ...any) func() {
 		return func() { t.deadLetter(step.add(c.after, format, args...), id, why, c) }
 	}
@@ -163,7 +169,7 @@ func (t *tracer) exit(step *Step, id topology.ID, s *Settings, c traveller) func
 		return dies(rejected, "rejected by a consumer")
 	case t.named(t.scenario.Exhaust, id) && c.last.count(id, exhausted) == 0:
 		return dies(exhausted, "returned until it passes the delivery limit of %s", t.model.deliveryLimit(s))
-	case t.full(id, s):
+	case full:
 		return dies(pushedOut, "pushed out of the full queue by newer messages")
 	case len(shovels) > 1:
 		return func() { t.unknown(step, c, id, true, "several shovels compete for the messages of "+id.String()) }

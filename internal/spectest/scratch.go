@@ -17,7 +17,8 @@ type scratch struct {
 	test   topology.Test
 	vhost  topology.VHost
 	// speedup divides every delay, and end is when the last thing should happen, before that.
-	speedup, end time.Duration
+	speedup int64
+	end     time.Duration
 }
 
 func newScratch(s *topology.Spec, r *Result, name string) *scratch {
@@ -32,12 +33,12 @@ func newScratch(s *topology.Spec, r *Result, name string) *scratch {
 	for _, unknown := range r.Journey.Unknowns { // only the broker knows which TTL applies
 		x.end = max(x.end, unknown.After+x.model.Effective(unknown.Object).TTL.Value)
 	}
-	x.speedup = max(1, (x.end+longestRun-1)/longestRun)
+	x.speedup = max(1, int64((x.end+longestRun-1)/longestRun))
 	return x
 }
 
 // scale shortens a time in milliseconds. It rounds up, so that no message is early.
-func (x *scratch) scale(ms int64) int64 { return (ms + int64(x.speedup) - 1) / int64(x.speedup) }
+func (x *scratch) scale(ms int64) int64 { return (ms + x.speedup - 1) / x.speedup }
 
 // scaled returns arguments or a policy's definition with the TTL shortened. Unused queues stay for the whole test.
 func (x *scratch) scaled(settings topology.Table, prefix string) topology.Table {
@@ -59,9 +60,10 @@ func (x *scratch) objects() []topology.Resource {
 		if id.VHost != x.test.VHost || d.Mode != topology.External || strings.HasPrefix(id.Name, "amq.") {
 			continue
 		}
-		if id.Kind == topology.KindQueue {
+		switch id.Kind {
+		case topology.KindQueue:
 			state.Add(topology.Queue{VHost: home, Name: id.Name, Type: topology.Classic, Durable: true})
-		} else if id.Kind == topology.KindExchange {
+		case topology.KindExchange:
 			state.Add(topology.Exchange{VHost: home, Name: id.Name, Type: topology.Direct, Durable: true})
 		}
 	}

@@ -55,7 +55,7 @@ func (x *scratch) send(ctx context.Context, c *broker.Client, patience time.Dura
 	defer cancel()
 	defer context.AfterFunc(ctx, hangUp)() // AMQP calls take no context
 	r := &run{scratch: x}
-	r.seen.onTime = func(got, want time.Duration) bool { return got+clockSlack*x.speedup >= want }
+	r.seen.onTime = func(got, want time.Duration) bool { return got+clockSlack*time.Duration(x.speedup) >= want }
 	if r.ch, err = conn.Channel(); err == nil {
 		err = r.follow(ctx, patience)
 	}
@@ -65,7 +65,7 @@ func (x *scratch) send(ctx context.Context, c *broker.Client, patience time.Dura
 	if err != nil {
 		return fmt.Errorf("test %s: %w", topology.Quote(x.test.Name), err)
 	}
-	*x.result = Result{Test: x.test, Status: Passed, Journey: x.result.Journey, Live: true, Speedup: int64(x.speedup)}
+	*x.result = Result{Test: x.test, Status: Passed, Journey: x.result.Journey, Live: true, Speedup: x.speedup}
 	x.result.judge(r.seen)
 	return nil
 }
@@ -74,7 +74,7 @@ func (r *run) follow(ctx context.Context, patience time.Duration) error {
 	if err := errors.Join(r.ch.Confirm(false), r.ch.Qos(1, 0, false), r.prepare(ctx), r.poll(), r.publish(ctx)); err != nil {
 		return err
 	}
-	due := r.sent.Add(r.end / r.speedup)
+	due := r.sent.Add(r.end / time.Duration(r.speedup))
 	for {
 		select {
 		case <-ctx.Done():
@@ -226,7 +226,7 @@ func (r *run) receive(w *watch, d amqp.Delivery) error {
 }
 
 func (r *run) arrival(queue, key string, final bool) route.Arrival {
-	after := time.Since(r.sent).Round(time.Millisecond) * r.speedup
+	after := time.Since(r.sent).Round(time.Millisecond) * time.Duration(r.speedup)
 	return route.Arrival{Queue: topology.QueueID(r.test.VHost, queue), After: after, RoutingKey: key, Final: final}
 }
 
