@@ -74,6 +74,6 @@ func (c *testCommand) results(ctx context.Context, s *topology.Spec) ([]spectest
 	if err != nil {
 		return nil, err
 	}
-	defer client.Close()
+	defer func() { _ = client.Close() }()
 	return spectest.RunLive(ctx, client, s, c.patience)
 }

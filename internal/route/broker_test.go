@@ -94,7 +94,7 @@ func newComparison(t *testing.T, seed uint64) *comparison {
 	state := c.generator.state()
 	client, err := broker.New(broker.Config{URL: node.URL})
 	must(t, err)
-	defer client.Close()
+	defer func() { _ = client.Close() }()
 	must(t, spectest.Build(t.Context(), client, topology.All[topology.Resource](state)))
 	c.model, c.ch, c.scenario.VHost = route.New(state, route.Options{Version: version}), c.vhost.Channel(t), c.vhost.Name
 	for _, q := range topology.All[topology.Queue](state) {

@@ -64,7 +64,7 @@ func runLive(ctx context.Context, t *testing.T, yaml string, patience time.Durat
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer client.Close()
+	defer func() { _ = client.Close() }()
 	results, err := spectest.RunLive(ctx, client, parse(t, yaml), patience)
 	for _, r := range proxy.Requests() {
 		if r.Method != "GET" && (!strings.Contains(r.Path, "/"+spectest.ScratchPrefix) || strings.HasPrefix(r.Path, "/api/parameters")) {
