@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/warren/warren/internal/route"
 	"github.com/warren/warren/topology"
 )
 
@@ -34,70 +35,80 @@ func (g *graph) focus(name string, depth int) error {
 			nodes[g.node(id)] = true
 		}
 	}
-	into, from := map[*node][]*edge{}, map[*node][]*edge{}
-	for _, e := range g.edges {
-		into[e.to], from[e.from] = append(into[e.to], e), append(from[e.from], e)
-	}
-	var upstream, downstream []*edge
-	found := false
 	for _, n := range g.nodes {
-		if nodes[n] = nodes[n] || n.id.Name == name; nodes[n] {
-			upstream, downstream, found = append(upstream, into[n]...), append(downstream, from[n]...), true
+		if n.id.Name == name {
+			nodes[n] = true
 		}
 	}
-	if !found {
+	if len(nodes) == 0 {
 		return fmt.Errorf("the spec has no queue, exchange or delay named %s", topology.Quote(name))
 	}
-	leads := g.leads()
-	downstream = spread(downstream, depth, func(e *edge) []*edge {
-		return take(from, e.to, func(next *edge) bool { return leads(e, next) })
-	})
-	upstream = spread(upstream, depth, func(e *edge) []*edge {
-		return take(into, e.from, func(previous *edge) bool { return leads(previous, e) })
-	})
-	for _, e := range slices.Concat(upstream, downstream) {
+	var into, from []*edge
+	for _, e := range g.edges {
+		if nodes[e.to] {
+			into = append(into, e)
+		}
+		if nodes[e.from] {
+			from = append(from, e)
+		}
+	}
+	forward, backward := g.ways()
+	for _, e := range slices.Concat(spread(from, depth, forward), spread(into, depth, backward)) {
 		edges[e], nodes[e.from], nodes[e.to] = true, true, true
 	}
 	g.keep(nodes, func(e *edge) bool { return edges[e] })
 	return nil
 }
 
-// spread returns the edges within depth steps of the first ones.
-func spread(first []*edge, depth int, next func(*edge) []*edge) []*edge {
+// junction is where edges meet: a node as a whole or, for messages with a known key, only its way to another.
+type junction struct{ at, towards *node }
+
+// way says which edges can follow which, in one direction.
+type way struct {
+	reaches map[*edge][]junction
+	leaving map[junction][]*edge
+}
+
+func (g *graph) ways() (forward, backward way) {
+	forward = way{map[*edge][]junction{}, map[junction][]*edge{}}
+	backward = way{map[*edge][]junction{}, map[junction][]*edge{}}
+	for _, e := range g.edges {
+		forward.reaches[e], backward.reaches[e] = g.heads(e), []junction{{e.from, nil}, {e.from, e.to}}
+		for _, head := range forward.reaches[e] {
+			backward.leaving[head] = append(backward.leaving[head], e)
+		}
+		for _, tail := range backward.reaches[e] {
+			forward.leaving[tail] = append(forward.leaving[tail], e)
+		}
+	}
+	return forward, backward
+}
+
+// heads returns where a message can go on from, at the end of an edge.
+func (g *graph) heads(e *edge) (heads []junction) {
+	exchange, _ := g.model.Exchange(e.to.id)
+	if kind := route.RoutesAs(exchange); e.key != nil && (kind == topology.Direct || kind == topology.Topic) {
+		for _, b := range g.model.MayMatch(e.to.id, e.key) {
+			heads = append(heads, junction{e.to, g.node(b.To())})
+		}
+		if alternate := g.model.Effective(e.to.id).AlternateExchange; len(heads) == 0 && alternate.Set {
+			heads = []junction{{e.to, g.node(topology.ExchangeID(exchange.VHost, alternate.Value))}}
+		}
+		return heads
+	}
+	return []junction{{e.to, nil}}
+}
+
+// spread returns the edges within depth steps of the first ones. It uses up the way, to pass each junction once.
+func spread(first []*edge, depth int, w way) []*edge {
 	all := first
 	for level, done := 1, 0; done < len(all) && level != depth; level++ {
 		for end := len(all); done < end; done++ {
-			all = append(all, next(all[done])...)
+			for _, j := range w.reaches[all[done]] {
+				all = append(all, w.leaving[j]...)
+				delete(w.leaving, j)
+			}
 		}
 	}
 	return all
-}
-
-// take removes the wanted edges of a node from the index and returns them, so that each is followed once.
-func take(index map[*node][]*edge, n *node, wanted func(*edge) bool) (taken []*edge) {
-	index[n] = slices.DeleteFunc(index[n], func(e *edge) bool {
-		want := wanted(e)
-		if want {
-			taken = append(taken, e)
-		}
-		return want
-	})
-	return taken
-}
-
-// leads returns a function that reports whether a message that came by one edge can go on by the next.
-func (g *graph) leads() func(in, out *edge) bool {
-	matches := map[*edge]map[*node]bool{}
-	return func(in, out *edge) bool {
-		if in.key == nil || out.kind != bindingEdge || in.to.shape != exchangeShape {
-			return true
-		}
-		if matches[in] == nil {
-			matches[in] = map[*node]bool{}
-			for _, b := range g.model.MayMatch(in.to.id, in.key) {
-				matches[in][g.node(b.To())] = true
-			}
-		}
-		return matches[in][out.to]
-	}
 }
