@@ -42,7 +42,9 @@ func TestReplaceOnACluster(t *testing.T) {
 			defer nodes[2].Restart(t)
 			t.Logf("the first apply: %v", err)
 			brokertest.Eventually(t, "an apply to finish it on two nodes", func() bool {
-				if _, err = r.try(next, "replace"); err != nil {
+				opts := applyOptions("replace")
+				opts.LockTimeout = 10 * time.Second
+				if _, err = r.warren.Apply(t.Context(), r.spec(next), opts); err != nil {
 					t.Logf("a later apply: %v", err)
 					time.Sleep(2 * time.Second)
 				}

@@ -130,7 +130,7 @@ func (r rig) parts() (names []string) {
 		var listed []struct{ Name string }
 		r.Node.Request(r.t, "GET", r.Path(collection)+"?disable_stats=true", nil, &listed)
 		for _, object := range listed {
-			if strings.HasPrefix(object.Name, topology.OwnPrefix) && object.Name != broker.LockQueue {
+			if strings.HasPrefix(object.Name, topology.OwnPrefix) && !strings.HasPrefix(object.Name, broker.LockQueue) {
 				names = append(names, object.Name)
 			}
 		}

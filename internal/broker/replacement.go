@@ -113,7 +113,7 @@ func (c *Client) Peek(ctx context.Context, queue topology.ID) (amqp.Queue, error
 		return amqp.Queue{}, err
 	}
 	if found == nil {
-		return amqp.Queue{}, errors.New(queue.String() + " does not answer; if its node is down, bring it back and run again")
+		return amqp.Queue{}, &failure{text: queue.String() + " does not answer; if its node is down, bring it back and run again", cause: ErrNotFound}
 	}
 	return *found, nil
 }

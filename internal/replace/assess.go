@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -112,7 +113,7 @@ func (a *assessor) checkTransactions() {
 	if n := a.facts.Transactional; n > 0 {
 		a.refuse(topology.HazardDirectPublishers, "stop those publishers meanwhile",
 			"shares its vhost with %s in transaction mode; a transaction that spans the replacement fails or loses its messages",
-			count(int64(n), "channel"))
+			words.Count(n, "channel"))
 	}
 }
 
@@ -135,19 +136,6 @@ func (a *assessor) shovel(end func(*route.Shovel) route.End) (shovel topology.ID
 func source(s *route.Shovel) route.End      { return s.From }
 func destination(s *route.Shovel) route.End { return s.To }
 
-// some names the first few of a list.
-func some(ids []topology.ID) string {
-	const shown = 5
-	var names []string
-	for _, id := range ids[:min(len(ids), shown)] {
-		names = append(names, id.String())
-	}
-	if len(ids) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(ids)-shown)
-	}
-	return strings.Join(names, ", ")
-}
-
 // noteKept lists the bindings that come back, whoever owns them.
 func (a *assessor) noteKept(bindings []topology.Binding) {
 	const shown = 20
@@ -156,15 +144,7 @@ func (a *assessor) noteKept(bindings []topology.Binding) {
 		a.note("keeps binding %s", b.ID().Label())
 	}
 	if len(kept) > shown {
-		a.note("keeps %s", count(int64(len(kept)-shown), "more binding"))
+		a.note("keeps %s", words.Count(len(kept)-shown, "more binding"))
 	}
 }
 
-// about rounds an estimate up.
-func about(d time.Duration) string {
-	step := time.Second
-	if d > 2*time.Minute {
-		step = time.Minute
-	}
-	return "about " + topology.FormatDuration((d + step - 1).Truncate(step))
-}

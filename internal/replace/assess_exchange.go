@@ -3,6 +3,7 @@ package replace
 import (
 	"slices"
 
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -78,23 +79,17 @@ func (a *assessor) checkFeeders() {
 		}
 	}
 	if len(atRisk) > 0 {
-		a.note("at risk in those milliseconds: what expires in or is rejected from %s", some(atRisk))
+		a.note("at risk in those milliseconds: what expires in or is rejected from %s", words.Some(atRisk))
 	}
 	if len(retrying) > 0 {
-		a.note("a dead letter of %s that falls in that gap is kept, and arrives minutes late", some(retrying))
+		a.note("a dead letter of %s that falls in that gap is kept, and arrives minutes late", words.Some(retrying))
 	}
 	if len(holding) > 0 {
 		a.refuse(topology.HazardMessageLoss, "wait until they are empty, or make them quorum queues that dead-letter at least once",
-			"takes the dead letters of %s, where messages wait; one that leaves while the exchange does not exist is lost", some(holding))
+			"takes the dead letters of %s, where messages wait; one that leaves while the exchange does not exist is lost", words.Some(holding))
 	}
-	var falling []topology.ID
-	for id := range a.before.State() {
-		if id.Kind == topology.KindExchange && id.VHost == a.id.VHost && a.before.Effective(id).AlternateExchange.Value == a.id.Name {
-			falling = append(falling, id)
-		}
-	}
-	if slices.SortFunc(falling, topology.ID.Compare); len(falling) > 0 {
+	if falling := a.facts.byName[a.id]; len(falling) > 0 {
 		a.refuse(topology.HazardMessageLoss, "pause the publishers meanwhile",
-			"is the alternate exchange of %s; what falls through while it does not exist is lost", some(falling))
+			"is the alternate exchange of %s; what falls through while it does not exist is lost", words.Some(falling))
 	}
 }

@@ -1,10 +1,10 @@
 package replace
 
 import (
-	"slices"
 	"time"
 
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -130,10 +130,13 @@ func (q queueAssessor) assessExpiry(ttl time.Duration) {
 	case ttl == 0 && twin:
 		q.note("no message waits now; any that arrives meanwhile expires on time, and then a later apply finishes it")
 	case twin:
-		q.note("waiting messages expire on time; finishes in %s", about(ttl+twinTTL))
+		q.note("waiting messages expire on time; finishes in %s", words.About(ttl+twinTTL))
 		q.note("meanwhile a twin with the new settings takes new messages, so a consumer of this queue would get none")
 	default:
-		q.note("waiting messages expire on time; new ones are held back until an apply in %s finishes it", about(ttl))
+		q.note("waiting messages expire on time; new ones are held back until an apply in %s finishes it", words.About(ttl))
+	}
+	if twin && q.at.live != nil && !same(q.journal.New.resource(q.vhost), q.target) {
+		q.note("the twin keeps the settings that it was made with, such as a TTL of %s", topology.FormatDuration(twinTTL))
 	}
 	if uncertain(q.was) || uncertain(q.will) {
 		q.refuse(topology.CodeUnsafe, "give the queue a policy that clearly wins",
@@ -163,13 +166,16 @@ func (q queueAssessor) assessMove() {
 	case !q.online || q.activity.Messages == nil:
 		q.note("its messages move out and back in, in order; consumers get nothing new meanwhile")
 	case messages == 0:
-		q.note("no messages to move; what arrives meanwhile is held back for %s", about(pause))
+		q.note("no messages to move; what arrives meanwhile is held back for %s", words.About(pause))
 		return
 	default:
-		q.note("moves %s out and back in, in order; consumers get nothing new for %s", count(messages, "message"), about(pause))
+		q.note("moves %s out and back in, in order; consumers get nothing new for %s", words.Count(messages, "message"), words.About(pause))
 	}
 	q.note("a moved message loses its exchange name (kept in the header %s), redelivered flag and delivery count; its TTL starts again", exchangeHeader)
-	q.note("nothing is lost if this is killed, but each kill can duplicate up to %s", count(maxWindow, "message"))
+	q.note("nothing is lost if this is killed, but each kill can duplicate up to %s", words.Count(maxWindow, "message"))
+	if !q.job.allows(topology.HazardDirectPublishers) {
+		q.note("a plan cannot see inside messages: if one came through the default exchange, apply stops and undoes this")
+	}
 	if q.old.Arguments[topology.ArgMaxPriority] != nil && q.target.Arguments[topology.ArgMaxPriority] == nil {
 		q.note("messages move highest priority first and keep the property, but the new queue has no max_priority")
 	}
@@ -213,10 +219,10 @@ func (q queueAssessor) checkConsumers() {
 	switch unacked := known(q.activity.Unacked); {
 	case q.consumed():
 		q.refuse(topology.HazardConsumers, "stop them meanwhile, or "+handOver, "has %s, which replacing it would cancel",
-			count(*q.activity.Consumers, "consumer"))
+			words.Count(*q.activity.Consumers, "consumer"))
 	case unacked > 0 && q.old.Type == topology.Classic && !q.at.underway:
 		q.refuse(topology.HazardConsumers, "stop that client meanwhile, or "+handOver, "has %s that a client has taken and not acknowledged",
-			count(unacked, "message"))
+			words.Count(unacked, "message"))
 	}
 	if shovel, certain, found := q.shovel(source); certain || found && q.consumed() {
 		q.refuse(topology.CodeUnsafe, "remove the shovel meanwhile", "is read by %s, which would declare it again with its own arguments", shovel)
@@ -224,16 +230,10 @@ func (q queueAssessor) checkConsumers() {
 }
 
 func (q queueAssessor) signOfDirectPublishers(bound bool) string {
-	before := q.assessor.before
-	for _, id := range before.DeadLettering(topology.ExchangeID(q.vhost, "")) {
-		key := before.Effective(id).DeadLetterKey
-		if key.Value == q.id.Name || !key.Set &&
-			slices.ContainsFunc(before.Into(id), func(b topology.Binding) bool { return b.RoutingKey == q.id.Name }) {
-			return "takes the dead letters of " + id.String() + " through the default exchange"
-		}
-	}
 	busy := known(q.activity.Messages) > 0 || q.consumed()
 	switch shovel, _, found := q.shovel(destination); {
+	case len(q.facts.byName[q.id]) > 0:
+		return "takes the dead letters of " + words.Some(q.facts.byName[q.id]) + " through the default exchange"
 	case found:
 		return "is published to by " + shovel.String()
 	case busy && !bound:
@@ -253,9 +253,9 @@ func (q queueAssessor) assessFinish() {
 	switch {
 	case twin && !q.consumed() && !q.live.Activity[q.at.live.ID()].Empty():
 		q.Wait, q.Pending = ttl, q.at.open
-		q.note("the twin's messages expire on time; finishes in %s at most", about(ttl))
+		q.note("the twin's messages expire on time; finishes in %s at most", words.About(ttl))
 	case messages > 0:
-		q.note("moves %s from the holding queues into it", count(messages, "message"))
+		q.note("moves %s from the holding queues into it", words.Count(messages, "message"))
 	}
 }
 
@@ -287,6 +287,6 @@ func (q queueAssessor) checkBroker() {
 	}
 	if room := q.facts.room; room != nil && *room < q.facts.needed && !q.at.underway {
 		q.refuse(topology.CodeUnsafe, "raise the limit first, or replace fewer queues at once",
-			"needs holding queues: the replacements take room for %s, and the vhost's max-queues leaves %d", count(q.facts.needed, "queue"), max(*room, 0))
+			"needs holding queues: the replacements take room for %s, and the vhost's max-queues leaves %d", words.Count(q.facts.needed, "queue"), max(*room, 0))
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -170,10 +171,10 @@ func (d design) overflow(messages, bytes int64) topology.Findings {
 	switch {
 	case exceeds(messages, d.was.MaxLength, d.will.MaxLength):
 		problem = fmt.Sprintf("%s has %s to move, and the new queue holds at most %s",
-			d.target.ID(), count(messages, "message"), humanize.Comma(d.will.MaxLength.Value))
+			d.target.ID(), words.Count(messages, "message"), humanize.Comma(d.will.MaxLength.Value))
 	case exceeds(bytes, d.was.MaxLengthBytes, d.will.MaxLengthBytes):
 		problem = fmt.Sprintf("%s has %s to move, and the new queue holds at most %s",
-			d.target.ID(), count(bytes, "byte"), topology.FormatSize(d.will.MaxLengthBytes.Value))
+			d.target.ID(), words.Count(bytes, "byte"), topology.FormatSize(d.will.MaxLengthBytes.Value))
 	default:
 		return nil
 	}
@@ -188,9 +189,3 @@ func refusal(code topology.Code, object topology.ID, message, fix string) topolo
 	return topology.Findings{{Code: code, Severity: topology.SeverityError, Object: object, Message: message, Fix: fix}}
 }
 
-func count(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return humanize.Comma(n) + " " + noun
-}

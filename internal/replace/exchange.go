@@ -77,8 +77,8 @@ func (x *exchangeSwap) split(bindings []topology.Binding) (outward, inward []top
 func (x *exchangeSwap) run(ctx context.Context) (Outcome, bool) {
 	if x.current == nil || !same(*x.current, x.target) {
 		if err := x.prepare(ctx); err != nil {
-			if !x.underway { // the exchange is untouched
-				err = errors.Join(err, x.remove(x.overtime, topology.Exchange{VHost: x.vhost, Name: x.standIn.Name}))
+			if !x.underway { // the exchange is untouched; whatever cannot go now, the next run finds by the journal
+				_ = x.cleanUp(x.overtime)
 			}
 			return Outcome{Err: err}, false
 		}
@@ -214,5 +214,9 @@ func (x *exchangeSwap) restore(ctx context.Context) error {
 
 func (x *exchangeSwap) cleanUp(ctx context.Context) error {
 	x.stage("cleaning up")
-	return x.remove(ctx, x.policy, topology.Exchange{VHost: x.vhost, Name: x.standIn.Name})
+	// An account that may not delete policies cannot have set this one either, unless it is resuming another's job.
+	if err := x.remove(ctx, x.policy); err != nil && (x.underway || !errors.Is(err, broker.ErrDenied)) {
+		return err
+	}
+	return x.remove(ctx, topology.Exchange{VHost: x.vhost, Name: x.standIn.Name})
 }

@@ -28,16 +28,23 @@ type vhostFacts struct {
 	needed int64
 	// feeders holds the counts of the queues that dead-letter into an exchange which is to be replaced.
 	feeders map[topology.ID]topology.Activity
+	// byName holds what the broker sends to an object without a binding: for a queue, the queues that dead-letter to it
+	// through the default exchange; for an exchange, those whose alternate it is.
+	byName map[topology.ID][]topology.ID
 }
 
 // Gather reads the facts for the jobs, with nothing but GETs.
 func Gather(ctx context.Context, c *broker.Client, live *topology.Snapshot, jobs []Job) (Facts, error) {
 	facts := Facts{now: time.Now(), vhosts: map[string]*vhostFacts{}}
+	if !slices.ContainsFunc(jobs, func(job Job) bool { return !job.isSwitch() }) {
+		return facts, nil
+	}
 	model := route.New(live.Objects, route.Options{Version: live.Broker.Version})
 	alarm := sync.OnceValues(func() (bool, error) { return c.Alarm(ctx) })
+	byName := sendersByName(model)
 	group, ctx := errgroup.WithContext(ctx)
 	for vhost, own := range byVHost(slices.DeleteFunc(slices.Clone(jobs), Job.isSwitch)) {
-		found, q := &vhostFacts{}, inquiry{vhost: vhost, alarm: alarm}
+		found, q := &vhostFacts{byName: byName}, inquiry{vhost: vhost, alarm: alarm}
 		facts.vhosts[vhost] = found
 		for _, job := range own {
 			q.add(job.Job, model)
@@ -45,6 +52,30 @@ func Gather(ctx context.Context, c *broker.Client, live *topology.Snapshot, jobs
 		group.Go(func() error { return q.ask(ctx, c, found) })
 	}
 	return facts, group.Wait()
+}
+
+func sendersByName(live *route.Model) map[topology.ID][]topology.ID {
+	senders := map[topology.ID][]topology.ID{}
+	for _, e := range topology.All[topology.Exchange](live.State()) {
+		if alternate := live.Effective(e.ID()).AlternateExchange; alternate.Set && !isOwn(e.Name) {
+			to := topology.ExchangeID(e.VHost, alternate.Value)
+			senders[to] = append(senders[to], e.ID())
+		}
+	}
+	for _, vhost := range topology.All[topology.VHost](live.State()) {
+		for _, id := range live.DeadLettering(topology.ExchangeID(vhost.Name, "")) {
+			keys := map[string]bool{}
+			for _, inlet := range live.Inlets(id) {
+				keys[live.Effective(id).DeadLetter(inlet).Key] = true
+			}
+			for key := range keys {
+				if to := topology.QueueID(id.VHost, key); to != id && !isOwn(id.Name) {
+					senders[to] = append(senders[to], id)
+				}
+			}
+		}
+	}
+	return senders
 }
 
 // inquiry is what the jobs of one vhost need to know.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/warren/warren/internal/broker"
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -120,9 +121,11 @@ func (q *queueSwap) begin(ctx context.Context) error {
 }
 
 func (q *queueSwap) peek(ctx context.Context, id topology.ID) (found amqp.Queue, err error) {
-	err = q.call(ctx, func() error {
-		found, err = q.client.Peek(ctx, id)
-		return err
+	err = despiteLag(ctx, isNotFound, func() error {
+		return q.call(ctx, func() error {
+			found, err = q.client.Peek(ctx, id)
+			return err
+		})
 	})
 	return found, err
 }
@@ -132,7 +135,7 @@ func (q *queueSwap) checkConsumers(old amqp.Queue) error {
 		return nil
 	}
 	return refusal(topology.HazardConsumers, q.behind,
-		fmt.Sprintf("%s has %s, which replacing it would cancel", q.behind, count(int64(old.Consumers), "consumer")), "stop them meanwhile, or "+handOver)
+		fmt.Sprintf("%s has %s, which replacing it would cancel", q.behind, words.Count(old.Consumers, "consumer")), "stop them meanwhile, or "+handOver)
 }
 
 // justDeclared puts off what depends on the queue.
@@ -155,7 +158,18 @@ func (q *queueSwap) awaitReady(ctx context.Context) error { return sleep(ctx, ti
 // declareQueue is not cancelled at once, so that an interrupted run does not leave the name without a queue.
 func (q *queueSwap) declareQueue(ctx context.Context, queue topology.Queue) error {
 	q.stage("declaring the new queue")
-	if err := q.put(q.overtime, queue); err != nil {
+	// A node that has yet to hear of the delete refuses the declare, or takes it for one of the old queue.
+	err := despiteLag(q.overtime, func(error) bool { return true }, func() error {
+		if err := q.put(q.overtime, queue); err != nil {
+			return err
+		}
+		live, err := q.client.Get(q.overtime, queue)
+		if err == nil && (live == nil || !same(live, queue) && same(live, q.design.old)) {
+			return fmt.Errorf("the new %s does not show on the broker; run again", q.behind)
+		}
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	q.at.queue, q.isOpen = &queue, false

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warren/warren/internal/broker"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -31,8 +32,19 @@ func (q *queueSwap) connect(ctx context.Context) error {
 	if q.at.intact() {
 		q.stage("undoing the replacement")
 		q.holdOff(q.Settle)
+	} else if err := q.dropLift(ctx); err != nil { // it has the old queue's settings
+		return err
 	}
 	return q.put(ctx, q.parts.fanout(roleToQueue, nil), q.parts.link(roleToQueue, q.behind))
+}
+
+func (q *queueSwap) dropLift(ctx context.Context) error {
+	if !q.lifted {
+		return nil
+	}
+	err := q.remove(ctx, q.parts.override())
+	q.lifted = err != nil
+	return err
 }
 
 func (q *queueSwap) returnBacklog(ctx context.Context) error {
@@ -60,7 +72,7 @@ func (q *queueSwap) finishMoveOut(ctx context.Context) error {
 	}
 	err = q.move(ctx, leg{from: *q.at.queue, via: roleToBacklog, stage: "moving messages out"}, drain(ctx))
 	if _, unmovable := errors.AsType[topology.Findings](err); unmovable {
-		q.outcome.Note = count(int64(backlog.Messages), "message") + " had been moved, and now stand behind newer ones"
+		q.outcome.Note = words.Count(backlog.Messages, "message") + " had been moved, and now stand behind newer ones"
 		return nil
 	}
 	return err
@@ -186,12 +198,11 @@ func (q *queueSwap) deleteHolder(r role, known **topology.Queue) error {
 
 func (q *queueSwap) cleanUp(ctx context.Context) error {
 	q.stage("cleaning up")
-	parts := []topology.Resource{q.parts.fanout(roleToBacklog, nil), q.parts.fanout(roleToQueue, nil)}
-	if q.lifted {
-		parts = append(parts, q.parts.override())
-	}
-	if err := errors.Join(q.discard(ctx, q.trial()), q.remove(ctx, parts...)); err != nil {
+	if err := q.discard(ctx, q.trial()); err != nil {
 		return err
 	}
-	return steps(ctx, q.leaveShield, q.dismantle)
+	if err := q.remove(ctx, q.parts.fanout(roleToBacklog, nil), q.parts.fanout(roleToQueue, nil)); err != nil {
+		return err
+	}
+	return steps(ctx, q.dropLift, q.leaveShield, q.dismantle)
 }

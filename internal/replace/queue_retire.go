@@ -10,6 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warren/warren/internal/broker"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -141,7 +142,7 @@ func (q *queueSwap) tryToEvict(ctx context.Context, old amqp.Queue, again bool) 
 	stream := q.design.old.Type == topology.Stream
 	if old.Messages > 0 && !stream {
 		if old.Consumers > 0 {
-			q.stage("waiting for its consumers to take " + count(int64(old.Messages), "message"))
+			q.stage("waiting for its consumers to take " + words.Count(old.Messages, "message"))
 		}
 		if old.Consumers > 0 || expiring {
 			return &broker.BusyError{Queue: q.behind, Activity: topology.Activity{

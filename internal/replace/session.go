@@ -139,24 +139,26 @@ func (s *session) discard(ctx context.Context, q topology.Queue) error {
 
 func (s *session) call(ctx context.Context, f func() error) error { return withSlot(ctx, s.calls, f) }
 
-// put declares the objects one after the other.
+// put declares the objects one after the other. The ends of a binding may take a while to reach the node.
 func (s *session) put(ctx context.Context, resources ...topology.Resource) error {
 	for _, r := range resources {
-		if err := s.putOne(ctx, r); err != nil {
+		err := despiteLag(ctx, isNotFound, func() error {
+			return s.call(ctx, func() error { return s.client.Put(ctx, r) })
+		})
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// putOne gives the ends of a binding time to reach the node.
-func (s *session) putOne(ctx context.Context, r topology.Resource) error {
-	for deadline := time.Now().Add(clusterLag); ; {
-		err := s.call(ctx, func() error { return s.client.Put(ctx, r) })
-		if !errors.Is(err, broker.ErrNotFound) || time.Now().After(deadline) {
-			return err
-		}
-		if err := sleep(ctx, clusterLag/10); err != nil {
+func isNotFound(err error) bool { return errors.Is(err, broker.ErrNotFound) }
+
+// despiteLag repeats a call whose error may only mean that its node is behind the others.
+func despiteLag(ctx context.Context, mayBeLag func(error) bool, call func() error) error {
+	for pause, deadline := 10*time.Millisecond, time.Now().Add(clusterLag); ; pause *= 2 {
+		err := call()
+		if err == nil || !mayBeLag(err) || time.Now().After(deadline) || sleep(ctx, pause) != nil {
 			return err
 		}
 	}
@@ -186,7 +188,7 @@ func (w worker) bind(ctx context.Context, bindings []topology.Binding) error {
 	deleted := func(end topology.ID) bool { return end != w.job.New.ID() && !isOwn(end.Name) && w.isGone(ctx, end) }
 	return w.each(bindings, func(b topology.Binding) error {
 		err := w.put(ctx, b)
-		if errors.Is(err, broker.ErrNotFound) && (deleted(b.From()) || deleted(b.To())) {
+		if isNotFound(err) && (deleted(b.From()) || deleted(b.To())) {
 			return nil
 		}
 		return err

@@ -68,6 +68,8 @@ func (s site) describe(flipped bool) string {
 	switch {
 	case s.queue == nil:
 		return "the old queue is deleted" + held
+	case s.intact() && !flipped && s.backlog != nil:
+		return "the old queue takes new messages, and older ones may wait in holding queues"
 	case s.intact() && !flipped:
 		return "the old queue still takes new messages"
 	case s.intact() && expiring:
@@ -80,6 +82,8 @@ func (s site) describe(flipped bool) string {
 		return "the new queue is in place, and the twin still takes new messages"
 	case !s.open && s.live != nil:
 		return "messages are moving into the new queue" + held
+	case s.backlog != nil || s.live != nil:
+		return "the new queue takes new messages, and older ones may wait in holding queues"
 	default:
 		return "the new queue is in place, and takes new messages"
 	}
