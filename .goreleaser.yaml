@@ -11,7 +11,7 @@ builds:
     mod_timestamp: "{{ .CommitTimestamp }}"
 
 archives:
-  - files: [README.md, LICENSE*, docs]
+  - files: [README*, LICENSE*, docs]
     format_overrides:
       - goos: windows
         formats: [zip]

@@ -139,7 +139,7 @@ func (t *target) apply(broker *reconcile.Broker, s *spec.Spec) error {
 // want fails unless the work was really done: each vhost has so many queues and bindings.
 func (t *target) want(queues, bindings int) {
 	type listed struct{ Name, Destination string }
-	// The broker removes the lock's queue a moment after the apply has ended.
+	// The lock's queue is no part of the work, and a busy broker may still list it.
 	isLock := func(o listed) bool { return strings.HasPrefix(o.Name+o.Destination, "warren.lock") }
 	for _, vhost := range t.vhostNames {
 		// Each queue is listed with one more binding, to the default exchange.
@@ -147,7 +147,7 @@ func (t *target) want(queues, bindings int) {
 			var list []listed
 			t.direct.Request(t.B, http.MethodGet, brokertest.Path(kind, vhost)+"?disable_stats=true", nil, &list)
 			if list = slices.DeleteFunc(list, isLock); len(list) != want {
-				t.Fatalf("vhost %s lists %d %s, want %d", vhost, len(list), kind, want)
+				t.Fatalf("vhost %s lists %d %s, want %d; the first are %v", vhost, len(list), kind, want, list[:min(len(list), 40)])
 			}
 		}
 	}

@@ -39,7 +39,7 @@ func wantWorkingWarren(t *testing.T, bin, version string) {
 func TestArchives(t *testing.T) {
 	t.Parallel()
 	r, _ := snapshot(t)
-	r.run("make dist")
+	r.run("git remote add origin \"$PWD\" && make dist") // GoReleaser names the version only if there is a remote.
 
 	var release struct{ Version string }
 	check(t, json.Unmarshal([]byte(read(t, r.path("dist/metadata.json"))), &release))
