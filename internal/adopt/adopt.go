@@ -11,6 +11,7 @@ import (
 	"github.com/warren/warren/internal/lint"
 	"github.com/warren/warren/internal/replace"
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -192,7 +193,7 @@ func (a *adopter) allowMistakes() {
 func (a *adopter) summarise() {
 	var counts []string
 	for _, kind := range slices.Sorted(maps.Keys(a.reserved)) {
-		counts = append(counts, fmt.Sprintf("%s: %d", kind, a.reserved[kind]))
+		counts = append(counts, words.Count(a.reserved[kind], string(kind)))
 	}
 	if len(counts) > 0 {
 		a.note("left out what belongs to a connection, to federation, to the broker or to Warren (%s)", strings.Join(counts, ", "))

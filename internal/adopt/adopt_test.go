@@ -90,7 +90,7 @@ func TestWhatIsNotOursIsLeftOut(t *testing.T) {
 		must(t, ch.QueueBind(queue, "k", "amq.topic", false, nil))
 	}
 	text, notes := exported(t, v)
-	contains(t, notes, "binding: 1, queue: 3")
+	contains(t, notes, "1 binding, 3 queues")
 	want := "vhost: " + v.Name + "\n\nqueues:\n  - name: ours\n    type: classic\n\nbindings:\n  - {exchange: amq.topic, queue: ours, routing_key: k}\n"
 	if text != want {
 		t.Errorf("want\n%s", want)

@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/url"
 	"slices"
 	"sync"
@@ -115,12 +116,16 @@ func (c *Client) sampleTotals(ctx context.Context, vhost string, queues []*sampl
 func (c *Client) fetchCounts(ctx context.Context, vhost string, queues []*sample, query url.Values, singly bool) (map[string]*counts, error) {
 	var listed []*counts
 	var err error
-	if singly && len(queues) <= fewQueues && !slices.ContainsFunc(queues, func(s *sample) bool { return !addressable(s.id.Name) }) {
+	singly = singly && len(queues) <= fewQueues && !slices.ContainsFunc(queues, func(s *sample) bool { return !addressable(s.id.Name) })
+	if singly {
 		listed = make([]*counts, len(queues))
 		err = cmp.Or(c.each(len(queues), func(i int) error {
 			return ignoreNotFound(c.Fetch(ctx, &listed[i], query, "queues", vhost, queues[i].id.Name))
 		})...)
-	} else {
+	}
+	// The broker fails on the totals of a single queue whose node is down.
+	if !singly || errors.Is(err, errCrashed) {
+		listed = nil
 		err = ignoreNotFound(c.Fetch(ctx, &listed, query, "queues", vhost))
 	}
 	found := make(map[string]*counts, len(listed))

@@ -8,6 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -26,13 +27,10 @@ type BusyError struct {
 
 func (e *BusyError) Error() string {
 	count := func(n *int64, noun string) string {
-		switch {
-		case n == nil:
+		if n == nil {
 			return "an unknown number of " + noun + "s"
-		case *n == 1:
-			return "1 " + noun
 		}
-		return fmt.Sprintf("%d %ss", *n, noun)
+		return words.Count(*n, noun)
 	}
 	return fmt.Sprintf("%s was kept: it has %s and %s", e.Queue, count(e.Activity.Messages, "message"), count(e.Activity.Consumers, "consumer"))
 }
