@@ -16,14 +16,18 @@ func TestClusterIsOneBrokerAndAMinorityProvesNothing(t *testing.T) {
 	c := lock(t, open(t, broker.Config{URL: nodes[0].URL, AMQPURL: nodes[1].AMQPURL}), v.Name)
 	away := queue(v, "on a node that dies", topology.Classic)
 	put(t, c, away)
-	c.Unlock(v.Name)
 	wantNoLock(t, open(t, broker.Config{URL: nodes[0].URL, AMQPURL: brokertest.Shared(t).AMQPURL}), "/", "another broker", "it is cluster")
 
+	v.Publish(t, "", away.Name, 1)
+
+	// The lock dies with its node, and the next one still keeps a third run out.
+	nodes[1].Kill(t)
 	c = lock(t, connect(t, nodes[0]), v.Name)
+	_, err := connect(t, nodes[2]).Lock(t.Context(), v.Name, 0, nil)
+	wantError(t, err, "another run")
+
 	minority := queue(v, "minority", topology.Quorum)
 	put(t, c, minority)
-	v.Publish(t, "", away.Name, 1)
-	nodes[1].Kill(t)
 	nodes[2].Kill(t)
 	brokertest.Eventually(t, "both counts to be unknown", func() bool {
 		activity, err := c.Activity(t.Context(), []topology.Queue{away, minority})

@@ -141,15 +141,10 @@ func (c *Client) maySibling(ctx context.Context, amqpName, apiName string) (bool
 	if !isNode || !strings.Contains(apiName, "@") {
 		return false, nil
 	}
-	var vhosts []struct {
-		Nodes map[string]string `json:"cluster_state"`
-	}
-	err := c.Fetch(ctx, &vhosts, withoutStats("name", "cluster_state"), "vhosts")
-	for _, v := range vhosts {
-		for node := range v.Nodes {
-			if len(v.Nodes) > 1 && strings.HasPrefix(node, base+"@") {
-				return true, nil
-			}
+	nodes, err := c.runningNodes(ctx)
+	for node := range nodes {
+		if len(nodes) > 1 && strings.HasPrefix(node, base+"@") {
+			return true, nil
 		}
 	}
 	return false, err

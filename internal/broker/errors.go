@@ -108,7 +108,7 @@ func (t *transport) judge(method string, response *http.Response, body []byte) *
 	if status >= http.StatusBadRequest && json.Unmarshal(body, &refusal) == nil && refusal.Error != "" && refusal.Reason != nil {
 		reason := string(refusal.Reason)
 		_ = json.Unmarshal(refusal.Reason, &reason) // it is not always a string
-		return t.refused(status, printable(cmp.Or(reason, refusal.Error)))
+		return t.refused(status, strings.TrimSuffix(printable(cmp.Or(reason, refusal.Error)), "."))
 	}
 	answer := fmt.Sprintf("%s answered %d %s", t.root, status, http.StatusText(status))
 	switch {

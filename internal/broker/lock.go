@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"sync"
@@ -15,14 +14,11 @@ import (
 	"github.com/warren/warren/topology"
 )
 
-// LockQueue is the exclusive queue that is a vhost's lock.
+// LockQueue is the exclusive queue that is a vhost's lock. While a dead node has that name, the lock's has a suffix.
 const LockQueue = topology.OwnPrefix + "lock"
 
-const (
-	nonceArgument = "x-warren-nonce"
-	// retryAMQP is how long a client takes AMQP to be out of reach, once it was.
-	retryAMQP = 15 * time.Second
-)
+// retryAMQP is how long a client takes AMQP to be out of reach, once it was.
+const retryAMQP = 15 * time.Second
 
 // NoLockError says why a vhost cannot be locked at all. What only adds or updates can still be done over HTTP.
 type NoLockError struct {
@@ -35,9 +31,9 @@ func (e *NoLockError) Error() string { return e.reason }
 // lock is a held lock, and the channels that work under it.
 type lock struct {
 	*pool
-	vhost         string
-	conn          *amqp.Connection
-	exchangeTypes []topology.ExchangeType
+	vhost, queue, nonce string
+	conn                *amqp.Connection
+	exchangeTypes       []topology.ExchangeType
 	// deleted is set if the queue went while the connection stayed, and yielded if that was on purpose.
 	deleted, yielded atomic.Bool
 	yielding         sync.Once
@@ -76,101 +72,12 @@ func (c *Client) Lock(ctx context.Context, vhost string, timeout time.Duration, 
 	return waited, err
 }
 
-func (c *Client) acquire(ctx context.Context, vhost string, timeout time.Duration, waiting func()) (_ *lock, err error) {
-	broker, err := c.identify(ctx)
-	if err != nil {
-		return nil, err
-	}
-	conn, err := c.connect(ctx, vhost)
-	if err != nil {
-		return nil, err
-	}
-	defer func() {
-		if err != nil {
-			hangUp(conn)
-		}
-	}()
-	l, nonce := &lock{vhost: vhost, conn: conn, exchangeTypes: broker.ExchangeTypes}, rand.Text()
-	var home *amqp.Channel
-	err = poll(ctx, timeout, func() (_ bool, err error) {
-		if home, err = within(ctx, c.timeout, func() (*amqp.Channel, error) { return l.take(nonce) }); hasCode(err, amqp.ResourceLocked) {
-			waiting()
-			return false, nil
-		}
-		return true, l.explain(err)
-	})
-	if err != nil {
-		return nil, err
-	}
-	if home == nil {
-		return nil, fmt.Errorf("another run still holds the lock of vhost %s after %s; try again, or raise --lock-timeout",
-			topology.Quote(vhost), timeout)
-	}
-	l.pool = newPool(c, l, home)
-	return l, c.prove(ctx, vhost, nonce)
-}
-
-func (l *lock) take(nonce string) (*amqp.Channel, error) {
-	ch, err := l.conn.Channel()
-	if err != nil {
-		return nil, err
-	}
-	arguments := amqp.Table{topology.ArgQueueType: string(topology.Classic), nonceArgument: nonce}
-	if _, err := ch.QueueDeclare(LockQueue, false, false, true, false, arguments); err != nil {
-		return nil, err
-	}
-	return ch, l.watch(ch)
-}
-
-// watch keeps a consumer on the lock, without which an expires policy would delete it.
-func (l *lock) watch(ch *amqp.Channel) error {
-	cancelled := ch.NotifyCancel(make(chan string, 1))
-	go func() {
-		for range cancelled {
-			l.deleted.Store(true)
-		}
-	}()
-	_, err := ch.Consume(LockQueue, "", true, false, false, false, nil)
-	return err
-}
-
-// explain turns the refusals that waiting does not end into a [*NoLockError].
-func (l *lock) explain(err error) error {
-	switch {
-	case hasCode(err, amqp.AccessRefused):
-		return &NoLockError{reason: fmt.Sprintf("the account needs the configure and read permissions on %s in vhost %s",
-			LockQueue, topology.Quote(l.vhost))}
-	case hasCode(err, amqp.PreconditionFailed, amqp.NotAllowed):
-		return &NoLockError{reason: fmt.Sprintf("the lock of vhost %s takes a channel and a queue, and %s", topology.Quote(l.vhost), amqpError(err))}
-	}
-	return amqpError(err)
-}
-
-// prove looks for the lock through the management API. Two brokers can have one cluster name, but not this nonce.
-func (c *Client) prove(ctx context.Context, vhost, nonce string) error {
-	proved := false
-	err := poll(ctx, clusterLag, func() (bool, error) {
-		live, err := c.Get(ctx, topology.Queue{VHost: vhost, Name: LockQueue})
-		queue, _ := live.(topology.Queue)
-		proved = queue.Arguments[nonceArgument] == topology.String(nonce)
-		return proved, err
-	})
-	if proved || err != nil {
-		return err
-	}
-	address, err := c.amqpAddress(ctx)
-	if err != nil {
-		return err
-	}
-	return otherBroker(address, "a queue made there does not show in the API")
-}
-
 // yield deletes the lock's queue while the connection stays. The run may then only add and update.
 func (l *lock) yield(ctx context.Context) (err error) {
 	l.yielding.Do(func() {
 		l.yielded.Store(true)
 		err = l.do(ctx, func(ch *amqp.Channel) error {
-			_, err := ch.QueueDelete(LockQueue, false, false, false)
+			_, err := ch.QueueDelete(l.queue, false, false, false)
 			return err
 		})
 	})

@@ -49,6 +49,23 @@ func TestRunsTakeTurns(t *testing.T) {
 	equal(t, "lock left behind", false, exists(t, second, queue(v, broker.LockQueue, "")))
 }
 
+func TestLockUnderAnotherNameCounts(t *testing.T) {
+	t.Parallel()
+	v := brokertest.Shared(t).NewVHost(t)
+	ch := v.Channel(t)
+	_, err := ch.QueueDeclare(broker.LockQueue+".2", false, false, true, false, nil)
+	must(t, err)
+	c := connect(t, v.Node)
+	waited, err := c.Lock(t.Context(), v.Name, brokertest.Patience, func() {
+		equal(t, "kept the first name while waiting", false, exists(t, c, queue(v, broker.LockQueue, "")))
+		_, err := ch.QueueDelete(broker.LockQueue+".2", false, false, false)
+		must(t, err)
+	})
+	must(t, err)
+	equal(t, "waited", true, waited)
+	put(t, c, queue(v, "q", topology.Classic))
+}
+
 func TestRaceHasOneWinner(t *testing.T) {
 	t.Parallel()
 	v := brokertest.Shared(t).NewVHost(t)
@@ -148,7 +165,7 @@ func TestProofAllowsForLagButNotForATwin(t *testing.T) {
 	inject(proxy, "/api/queues", always, answer(http.StatusOK, `{"name":"warren.lock","vhost":"`+v.Name+`","arguments":{"x-warren-nonce":"other"}}`))
 	wantNoLock(t, open(t, config), v.Name, "another broker", "--amqp-url")
 
-	inject(proxy, "/api/queues", 1, answer(http.StatusNotFound, `{"error":"Object Not Found","reason":"Not Found"}`))
+	inject(proxy, "/api/queues", 3, answer(http.StatusNotFound, `{"error":"Object Not Found","reason":"Not Found"}`))
 	lock(t, open(t, config), v.Name)
 }
 

@@ -1,0 +1,171 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warren/warren/topology"
+)
+
+const nonceArgument = "x-warren-nonce"
+
+// lockQueues are the names that a lock can have. RabbitMQ 4 keeps the exclusive queue of a dead node until that node is
+// back, so a run passes over such a one. It holds the lock once it has one name, and no living run has another.
+var lockQueues = [...]string{LockQueue, LockQueue + ".2", LockQueue + ".3"}
+
+// claim is a lock's queue as the management API shows it. It is zero if there is none.
+type claim struct {
+	Node      string         `json:"node"`
+	Arguments topology.Table `json:"arguments"`
+}
+
+func (c *Client) acquire(ctx context.Context, vhost string, timeout time.Duration, waiting func()) (*lock, error) {
+	broker, err := c.identify(ctx)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := c.connect(ctx, vhost)
+	if err != nil {
+		return nil, err
+	}
+	var held *lock
+	err = poll(ctx, timeout, func() (_ bool, err error) {
+		if held, err = c.tryLock(ctx, vhost, conn); held == nil && err == nil {
+			waiting()
+		}
+		return held != nil, err
+	})
+	if held == nil {
+		hangUp(conn)
+		return nil, cmp.Or(err, fmt.Errorf("another run still holds the lock of vhost %s after %s; try again, or raise --lock-timeout",
+			topology.Quote(vhost), timeout.Round(100*time.Millisecond)))
+	}
+	held.exchangeTypes = broker.ExchangeTypes
+	return held, nil
+}
+
+// tryLock returns nil if another run has the lock.
+func (c *Client) tryLock(ctx context.Context, vhost string, conn *amqp.Connection) (*lock, error) {
+	for _, queue := range lockQueues {
+		l := &lock{vhost: vhost, queue: queue, nonce: rand.Text(), conn: conn}
+		home, err := within(ctx, c.timeout, l.take)
+		if err == nil {
+			return c.confirm(ctx, l, home)
+		}
+		if !hasCode(err, amqp.ResourceLocked) {
+			return nil, l.explain(err)
+		}
+		found, err := c.claimOn(ctx, vhost, queue)
+		if err != nil {
+			return nil, err
+		}
+		if dead, err := c.abandoned(ctx, found); !dead {
+			return nil, err
+		}
+	}
+	return nil, fmt.Errorf("each lock of vhost %s is on a node that is down; start those nodes, or remove them from the cluster", topology.Quote(vhost))
+}
+
+func (l *lock) take() (*amqp.Channel, error) {
+	ch, err := l.conn.Channel()
+	if err != nil {
+		return nil, err
+	}
+	arguments := amqp.Table{topology.ArgQueueType: string(topology.Classic), nonceArgument: l.nonce}
+	if _, err := ch.QueueDeclare(l.queue, false, false, true, false, arguments); err != nil {
+		return nil, err
+	}
+	return ch, l.watch(ch)
+}
+
+// watch keeps a consumer on the lock, without which an expires policy would delete it.
+func (l *lock) watch(ch *amqp.Channel) error {
+	cancelled := ch.NotifyCancel(make(chan string, 1))
+	go func() {
+		for range cancelled {
+			l.deleted.Store(true)
+		}
+	}()
+	_, err := ch.Consume(l.queue, LockQueue, true, false, false, false, nil)
+	return err
+}
+
+// explain turns the refusals that waiting does not end into a [*NoLockError].
+func (l *lock) explain(err error) error {
+	switch {
+	case hasCode(err, amqp.AccessRefused):
+		return &NoLockError{reason: fmt.Sprintf("the account needs the configure and read permissions on %s in vhost %s",
+			l.queue, topology.Quote(l.vhost))}
+	case hasCode(err, amqp.PreconditionFailed, amqp.NotAllowed):
+		return &NoLockError{reason: fmt.Sprintf("the lock of vhost %s takes a channel and a queue, and %s", topology.Quote(l.vhost), amqpError(err))}
+	}
+	return amqpError(err)
+}
+
+// confirm gives the queue up again, and returns nil, if a living run has one of the other names.
+func (c *Client) confirm(ctx context.Context, l *lock, home *amqp.Channel) (*lock, error) {
+	rivals, err := c.prove(ctx, l)
+	if err != nil {
+		return nil, err
+	}
+	for _, rival := range rivals {
+		if dead, err := c.abandoned(ctx, rival); !dead {
+			_, failed := within(ctx, c.timeout, func() (int, error) {
+				defer home.Close()
+				return home.QueueDelete(l.queue, false, false, false)
+			})
+			return nil, cmp.Or(err, amqpError(failed))
+		}
+	}
+	l.pool = newPool(c, l, home)
+	return l, nil
+}
+
+// prove looks for the lock through the management API, and returns the other claims that it sees. Two brokers can have
+// one cluster name, but not this nonce.
+func (c *Client) prove(ctx context.Context, l *lock) (rivals []claim, err error) {
+	var claims [len(lockQueues)]claim
+	proved := false
+	err = poll(ctx, clusterLag, func() (bool, error) {
+		err := cmp.Or(c.each(len(claims), func(i int) (err error) {
+			claims[i], err = c.claimOn(ctx, l.vhost, lockQueues[i])
+			return err
+		})...)
+		rivals = nil
+		for _, found := range claims {
+			if found.Arguments[nonceArgument] == topology.String(l.nonce) {
+				proved = true
+			} else if found.Node != "" {
+				rivals = append(rivals, found)
+			}
+		}
+		return proved, err
+	})
+	if proved || err != nil {
+		return rivals, err
+	}
+	address, err := c.amqpAddress(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return nil, otherBroker(address, "a queue made there does not show in the API")
+}
+
+func (c *Client) claimOn(ctx context.Context, vhost, queue string) (found claim, err error) {
+	err = c.Fetch(ctx, &found, withoutStats(), "queues", vhost, queue)
+	return found, ignoreNotFound(err)
+}
+
+// abandoned reports whether the claim's node is known to be down. The queue's own state says "running" even then.
+func (c *Client) abandoned(ctx context.Context, found claim) (bool, error) {
+	if found.Node == "" {
+		return false, nil
+	}
+	nodes, err := c.runningNodes(ctx)
+	return len(nodes) > 0 && !nodes[found.Node], err
+}
