@@ -101,16 +101,27 @@ func TestWhatASpecCannotSayStaysAsItIs(t *testing.T) {
 	t.Parallel()
 	v := brokertest.Shared(t).NewVHost(t)
 	ch := v.Channel(t)
-	must(t, ch.ExchangeDeclare("odd", "fanout", true, false, false, false, amqp.Table{"x-delayed-type": 7}))
 	v.DeclareQueue(t, "quoted", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": "5"})
 	v.DeclareQueue(t, ".", nil)
 	v.DeclareQueue(t, "long key", nil)
-	must(t, ch.QueueBind("quoted", "", "odd", false, nil))
+	must(t, ch.QueueBind("quoted", "", "amq.fanout", false, nil))
 	must(t, ch.QueueBind(".", "", "amq.fanout", false, nil))
 	v.Node.Request(t, "POST", v.Path("bindings", "e", "amq.direct", "q", "long key"), brokertest.Object{"routing_key": strings.Repeat("k", 300)}, nil)
 	text, notes := exported(t, v)
-	contains(t, text, "name: odd\n    external: true", "name: long key\n    external: true", "{exchange: odd, queue: quoted}")
-	contains(t, notes, "x-delayed-type is 7", "left out queue . ", "300 bytes", "would own that binding")
+	contains(t, text, `delivery_limit: !!str "5"`, "name: long key\n    external: true", "{exchange: amq.fanout, queue: quoted}")
+	contains(t, notes, "left out queue . ", "300 bytes", "would own that binding")
+}
+
+func TestWhatWouldNotLoadIsLeftOut(t *testing.T) {
+	t.Parallel()
+	result, err := adopt.FromFile("d.json", []byte(`{
+		"users": [{"name": "u", "password_hash": "AAAA", "hashing_algorithm": "a plugin's"}],
+		"queues": [{"name": "q", "durable": false, "arguments": {"x-queue-type": "quorum"}}]}`), nil, true)
+	must(t, err)
+	contains(t, strings.Join(result.Notes, "\n"), "left out user u", "left out queue q in vhost /")
+	if len(result.Spec.Declarations) != 1 {
+		t.Errorf("got %v, want only the vhost", result.Spec.Declarations)
+	}
 }
 
 // TestAnyVHostPlansNothing throws arguments at a broker, and adopts whatever it accepts.

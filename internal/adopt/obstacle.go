@@ -20,8 +20,8 @@ func obstacle(r topology.Resource, problems []topology.Problem) string {
 	return misreading(r)
 }
 
-// misreading writes the resource and loads it again. A spec is forgiving, and reads a value of the wrong type as what was
-// surely meant, which is not what the broker has.
+// misreading writes the resource and loads it again. A spec has rules beyond [topology.Check], and may read an odd value
+// as what was surely meant, which is not what the broker has.
 func misreading(r topology.Resource) string {
 	id, alone := r.ID(), topology.NewSpec(r)
 	alone.Declarations[id] = topology.Declaration{Allow: []topology.Code{topology.CodeSuspect}}

@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"net/http"
 	"slices"
 
@@ -12,21 +13,38 @@ import (
 	"github.com/warren/warren/topology"
 )
 
+// vhostRow is an entry in the list of vhosts. One that is deleted while the list is made has no name, or is just [].
+type vhostRow struct {
+	wire.VHost
+	Nodes map[string]string `json:"cluster_state"`
+}
+
+func (r *vhostRow) UnmarshalJSON(data []byte) error {
+	if string(data) == "[]" {
+		return nil
+	}
+	type fields vhostRow
+	return json.Unmarshal(data, (*fields)(r))
+}
+
+func (c *Client) vhostRows(ctx context.Context) (rows []vhostRow, err error) {
+	err = c.Fetch(ctx, &rows, withoutStats(), "vhosts")
+	return slices.DeleteFunc(rows, func(r vhostRow) bool { return r.Name == "" }), err
+}
+
 // listVHosts gives each vhost the default queue type that is in effect.
-func listVHosts(ctx context.Context, pass *reader, _ string) ([]topology.Resource, error) {
-	vhosts, err := fetchAll[wire.VHost](ctx, pass.Client, withoutStats(), "vhosts")
+func listVHosts(ctx context.Context, pass *reader, _ string) (vhosts []topology.Resource, err error) {
+	rows, err := pass.vhostRows(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// One that is deleted while the list is made has no name in it.
-	vhosts = slices.DeleteFunc(vhosts, func(r topology.Resource) bool { return r.ID().Name == "" })
 	broker, err := pass.identify(ctx)
-	for i, r := range vhosts {
-		v := r.(topology.VHost)
+	for _, row := range rows {
+		v := row.Resource().(topology.VHost)
 		if v.DefaultQueueType == "" || !broker.hasDefaultQueueTypes() {
 			v.DefaultQueueType = broker.DefaultQueueType
 		}
-		vhosts[i] = v
+		vhosts = append(vhosts, v)
 	}
 	return vhosts, err
 }

@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"net/url"
 	"slices"
@@ -21,22 +22,45 @@ const fewQueues = 8
 type counts struct {
 	Name      string             `json:"name"`
 	Type      topology.QueueType `json:"type"`
-	State     string             `json:"state"`
+	State     health             `json:"state"`
 	Messages  *int64             `json:"messages"`
 	Ready     *int64             `json:"messages_ready"`
 	Unacked   *int64             `json:"messages_unacknowledged"`
 	Bytes     *int64             `json:"message_bytes"`
 	Consumers *int64             `json:"consumers"`
 	Members   []string           `json:"members"`
-	Online    *[]string          `json:"online"`
+	Online    online             `json:"online"`
 }
 
 const countColumns = "name,type,state,messages,messages_ready,messages_unacknowledged,message_bytes,consumers,members,online"
 
 // running reports whether the counts mean anything. A queue that is stopped or in a minority shows zeros or old figures.
 func (c *counts) running() bool {
-	return c != nil && slices.Contains([]string{"running", "idle", "flow", "live"}, c.State) &&
-		(c.Online == nil || 2*len(*c.Online) > len(c.Members))
+	return c != nil && c.State.running() && (c.Online == nil || 2*len(c.Online) > len(c.Members))
+}
+
+// RabbitMQ 3.13 writes a quorum queue's state and online members twice, the live value and an old one. The worse counts.
+type (
+	health string
+	online []string
+)
+
+func (h health) running() bool { return h == "running" || h == "idle" || h == "flow" || h == "live" }
+
+func (h *health) UnmarshalJSON(data []byte) error {
+	if *h != "" && !h.running() {
+		return nil
+	}
+	return json.Unmarshal(data, (*string)(h))
+}
+
+func (o *online) UnmarshalJSON(data []byte) error {
+	var nodes []string
+	err := json.Unmarshal(data, &nodes)
+	if nodes != nil && (*o == nil || len(nodes) < len(*o)) {
+		*o = nodes
+	}
+	return err
 }
 
 // sources selects what to ask beside the totals.

@@ -84,13 +84,10 @@ func (c *Client) readRuntime(ctx context.Context) (runtime, error) {
 
 // runningNodes asks the list of vhosts, the one place that shows the nodes to any account.
 func (c *Client) runningNodes(ctx context.Context) (map[string]bool, error) {
-	var vhosts []struct {
-		States map[string]string `json:"cluster_state"`
-	}
-	err := c.Fetch(ctx, &vhosts, withoutStats(), "vhosts")
+	vhosts, err := c.vhostRows(ctx)
 	nodes := map[string]bool{}
 	for _, v := range vhosts {
-		for node, state := range v.States {
+		for node, state := range v.Nodes {
 			if state != "nodedown" {
 				nodes[node] = true
 			}
