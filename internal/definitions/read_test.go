@@ -30,7 +30,7 @@ func TestRead(t *testing.T) {
 			},
 		},
 		"one vhost's export": {
-			text: `{"rabbit_version": "4.1.0", "original_vhost_name": "shop", "metadata": {"description": "d", "default_queue_type": "quorum"},
+			text: `{"rabbit_version": "4.1.0", "original_vhost_name": "shop", "description": "loses", "metadata": {"description": "d", "default_queue_type": "quorum"},
 				"limits": {"max-queues": 9}, "parameters": [{"component": "vhost-limits", "name": "limits", "value": {"max-queues": 9}}]}`,
 			want: []topology.Resource{
 				topology.VHost{Name: "shop", Description: new("d"), DefaultQueueType: topology.Quorum}, topology.Limit{VHost: "shop", Name: "max-queues", Value: 9},

@@ -32,7 +32,7 @@ func (v VHost) Resource() topology.Resource {
 		v.Tags = v.Metadata.Tags
 	}
 	return topology.VHost{
-		Name: v.Name, Description: cmp.Or(v.Description, v.Metadata.Description), Tags: v.Tags,
+		Name: v.Name, Description: cmp.Or(v.Metadata.Description, v.Description), Tags: v.Tags,
 		DefaultQueueType: cmp.Or(QueueType(v.DefaultQueueType), QueueType(v.Metadata.DefaultQueueType)),
 		Protected:        cmp.Or(v.Protected, v.Metadata.Protected),
 	}
