@@ -103,7 +103,7 @@ func TestChaosKillWarren(t *testing.T) {
 			r.wantFinished(c.specs[target])
 			got := flow.collect(c.queue).wantAtLeastOnce()
 			t.Logf("%d kills: %d confirmed, %d lost, %d duplicated", kills, len(flow.confirmed), got.lost, got.duplicates)
-			if got.duplicates > kills*1000 || c.backlog == 0 && got.duplicates > 0 {
+			if got.duplicates > kills*2000 || c.backlog == 0 && got.duplicates > 0 {
 				t.Error("more duplicates than the kills explain")
 			}
 		}

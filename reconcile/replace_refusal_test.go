@@ -217,7 +217,7 @@ func TestReplaceLiftsTheDeliveryLimit(t *testing.T) {
 	t.Parallel()
 	const policy = `policies: [{name: strict, pattern: "^q$", definition: {delivery-limit: 1}}]`
 	r, next := newRig(t, workQueue(plainQuorum)+policy), workQueue(plainClassic)+policy
-	flow := r.startTraffic("in", "k.1", 100)
+	flow := r.startTraffic("in", "k.1", 1500)
 	for range 3 {
 		r.killAt(stageMoveOut, next, "replace")
 	}

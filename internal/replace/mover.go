@@ -14,7 +14,7 @@ import (
 
 const (
 	// maxWindow is the most messages that are in flight, and so the most that a kill can duplicate.
-	maxWindow = 1000
+	maxWindow = 2000
 	// windowBytes is the memory that the window is sized for, by the largest of the first few messages.
 	windowBytes = 16 << 20
 	sampleSize  = 8
@@ -176,15 +176,20 @@ func (m *mover) unsubscribe() error {
 	return m.source.Cancel(consumerTag, false)
 }
 
-// waiting counts the messages that are yet to be passed on.
+// waiting counts the messages that are yet to be passed on. Those on their way to the inbox count nowhere, so it asks
+// once more before it says none: they come before the second answer.
 func (m *mover) waiting(ctx context.Context) (int64, error) {
+	sawNone := false
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline) && ctx.Err() == nil; {
 		q, err := m.source.QueueDeclarePassive(m.from.Name, false, false, false, false, nil)
+		waiting := int64(q.Messages + len(m.inbox))
 		// A quorum queue that is slow answers with zeros, but the mover itself is a consumer.
-		if err != nil || q.Consumers > 0 {
-			return int64(q.Messages + len(m.inbox)), err
+		answered := q.Consumers > 0
+		if err != nil || answered && (waiting > 0 || sawNone) {
+			return waiting, err
 		}
-		_ = sleep(ctx, tick/10)
+		sawNone = sawNone || answered
+		_ = sleep(ctx, tick/50)
 	}
 	return 0, cmp.Or(ctx.Err(), errStalled)
 }
@@ -199,7 +204,7 @@ func (m *mover) catchUp(ctx context.Context) (bool, error) {
 			return true, err
 		}
 		if previous > 0 && waiting*10 > previous*9 {
-			if setbacks++; setbacks == tries || waiting > 10*maxWindow {
+			if setbacks++; setbacks == tries || waiting > 5*maxWindow {
 				return waiting <= short, nil
 			}
 		}
