@@ -52,6 +52,16 @@ func TestReplaceDelayQueue(t *testing.T) {
 			r.finish(workQueue(plainClassic+", max_priority: 2")+policy, "replace")
 			flow.collect("out").wantExactlyOnce().wantDelayed(atLeast(3 * time.Second))
 		},
+		"the old route is still needed": func(t *testing.T) {
+			r := newRig(t, delayQueue("classic", "1h"))
+			r.Publish(t, "in", "k.1", 1)
+			next := strings.Replace(delayQueue("classic", "1h"), "{exchange: dlx}", "{exchange: amq.fanout}", 1)
+			next = strings.Replace(next, "bindings: [", "bindings: [{exchange: amq.fanout, queue: out}, ", 1)
+			_, err := r.try(next, "replace")
+			r.must(err)
+			wantStops(t, r.refused(strings.Replace(next, ", {exchange: dlx, queue: out}", "", 1)), "message-loss:q")
+			wantStops(t, r.refused(strings.Replace(next, "dlx, type: fanout", "dlx, type: headers", 1), "replace"), "message-loss:dlx")
+		},
 		"no longer a delay": func(t *testing.T) {
 			r := newRig(t, delayQueue("classic", "2s"))
 			flow := r.startTraffic("in", "k.1", 50)
@@ -142,4 +152,18 @@ func TestSwitchKilledAtEveryStep(t *testing.T) {
 		}
 	}
 	sideBySide(t, tests)
+}
+
+func TestSwitchFromAPluginExchange(t *testing.T) {
+	t.Parallel()
+	hashed := func(queue, more string) string {
+		return "exchanges: [{name: hash, type: x-consistent-hash}]\nqueues: [{name: " + queue + ", type: classic" + more + "}]\n" +
+			"bindings: [{exchange: hash, queue: " + queue + ", routing_key: '1'}]"
+	}
+	r := newRig(t, hashed("old", ""))
+	flow := r.startTraffic("hash", "k", 10)
+	_, err := r.try(hashed("new", ", replaces: old"))
+	r.must(err)
+	flow.collect("old", "new").wantExactlyOnce()
+	r.finish(hashed("new", ", replaces: old"))
 }

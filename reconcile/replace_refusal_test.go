@@ -136,6 +136,17 @@ func TestReplaceUndoesItselfMidway(t *testing.T) {
 			r.wantFinished(old)
 			brokertest.Eventually(t, "the held messages", func() bool { return len(received) == 2 })
 		},
+		"a consumer that never acknowledges": func(t *testing.T) {
+			r := newRig(t, old)
+			r.Publish(t, "in", "k.1", 2)
+			ch := r.Channel(t)
+			_, err := ch.Consume("q", "", false, false, false, false, nil)
+			r.must(err)
+			_, err = r.try(next, "replace", "consumers")
+			r.must(ch.Close())
+			brokertest.Eventually(t, "the requeue", func() bool { return r.Ready(t, "q") == 2 })
+			r.wantUndone(err, "unsafe:q", old, "0", "1")
+		},
 		"no right to bind": func(t *testing.T) {
 			r := newRig(t, old)
 			r.Publish(t, "in", "k.1", 1)

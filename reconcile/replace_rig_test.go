@@ -139,10 +139,10 @@ func (r rig) parts() (names []string) {
 }
 
 // notes returns what a plan says under its changes.
-func (r rig) notes(yaml string, consents ...string) string {
+func (r rig) notes(yaml string) string {
 	r.t.Helper()
 	var notes []string
-	for _, c := range r.plan(yaml, consents...).Changes {
+	for _, c := range r.plan(yaml).Changes {
 		notes = append(notes, c.Notes...)
 	}
 	return strings.Join(notes, "\n")

@@ -1,6 +1,7 @@
 package replace
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,7 +15,8 @@ import (
 // Assess says what a job would do, and why it should not. Live is the broker as it is, with the counts of Old and of
 // what [Underway] watches. Before and after are models of the folded view and of the end state.
 func Assess(job Job, live *topology.Snapshot, before, after *route.Model, facts Facts) Assessment {
-	a := &assessor{job: job, id: job.New.ID(), live: live, before: before, after: after, now: facts.now, facts: facts.vhosts[job.vhost()]}
+	a := &assessor{job: job, id: job.New.ID(), live: live, before: before, after: after, now: facts.now}
+	a.unfolded, a.facts = cmp.Or(facts.live, before), facts.vhosts[job.vhost()]
 	if a.online = a.facts != nil; !a.online {
 		a.facts = &vhostFacts{}
 	}
@@ -38,6 +40,7 @@ type assessor struct {
 	id            topology.ID
 	live          *topology.Snapshot
 	before, after *route.Model
+	unfolded      *route.Model
 	journal       journal
 	underway      bool
 	online        bool
@@ -147,4 +150,3 @@ func (a *assessor) noteKept(bindings []topology.Binding) {
 		a.note("keeps %s", words.Count(len(kept)-shown, "more binding"))
 	}
 }
-

@@ -67,9 +67,9 @@ func (a *assessor) checkExchangePublishers(old, target topology.Exchange) {
 // checkFeeders looks at what the broker itself sends to the exchange, and drops while that does not exist.
 func (a *assessor) checkFeeders() {
 	var atRisk, holding, retrying []topology.ID
-	for _, id := range a.before.DeadLettering(a.id) {
+	for _, id := range a.unfolded.DeadLettering(a.id) {
 		switch activity, counted := a.facts.feeders[id]; {
-		case a.before.Effective(id).AtLeastOnce.Value:
+		case a.unfolded.Effective(id).AtLeastOnce.Value:
 			retrying = append(retrying, id)
 		case counted && !activity.Empty():
 			holding = append(holding, id)

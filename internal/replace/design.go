@@ -188,4 +188,3 @@ func (d design) overflow(messages, bytes int64) topology.Findings {
 func refusal(code topology.Code, object topology.ID, message, fix string) topology.Findings {
 	return topology.Findings{{Code: code, Severity: topology.SeverityError, Object: object, Message: message, Fix: fix}}
 }
-

@@ -15,7 +15,9 @@ import (
 
 // Facts is what [Assess] needs to know beyond the listings and the counts. The zero value stands for no broker at all.
 type Facts struct {
-	now    time.Time
+	now time.Time
+	// live is the broker unfolded, where an old queue and its twin have their own settings.
+	live   *route.Model
 	vhosts map[string]*vhostFacts
 }
 
@@ -41,6 +43,7 @@ func Gather(ctx context.Context, c *broker.Client, live *topology.Snapshot, jobs
 	}
 	model := route.New(live.Objects, route.Options{Version: live.Broker.Version})
 	alarm := sync.OnceValues(func() (bool, error) { return c.Alarm(ctx) })
+	facts.live = model
 	byName := sendersByName(model)
 	group, ctx := errgroup.WithContext(ctx)
 	for vhost, own := range byVHost(slices.DeleteFunc(slices.Clone(jobs), Job.isSwitch)) {

@@ -25,7 +25,7 @@ func newBench(tb testing.TB, queueType topology.QueueType) bench {
 	vhost := brokertest.Shared(tb).NewVHost(tb)
 	client, err := broker.New(broker.Config{URL: vhost.Node.URL, AMQPURL: vhost.Node.AMQPURL})
 	must(tb, err)
-	tb.Cleanup(func() { client.Close() })
+	tb.Cleanup(func() { _ = client.Close() })
 	_, err = client.Lock(tb.Context(), vhost.Name, brokertest.Patience, nil)
 	must(tb, err)
 	from := topology.Queue{VHost: vhost.Name, Name: "from", Type: queueType, Durable: true}
