@@ -14,12 +14,7 @@ import (
 func (d *draft) findPolicyRisks(queue topology.Queue) {
 	id := queue.ID()
 	before, after := d.before().Effective(id), d.after().Effective(id)
-	var changed []topology.ID
-	for _, policy := range slices.Concat(policiesOf(after), policiesOf(before)) {
-		if d.changes[policy.ID()] != nil && !slices.Contains(changed, policy.ID()) {
-			changed = append(changed, policy.ID())
-		}
-	}
+	changed := d.changedPolicies(after, before)
 	if len(changed) == 0 {
 		return
 	}
@@ -66,6 +61,17 @@ func (d *draft) findPolicyRisks(queue topology.Queue) {
 				"sets a TTL of "+topology.FormatDuration(after.TTL.Value)+" only for new ones: the old keep their deadline, and hold up those behind them")
 		}
 	}
+}
+
+// changedPolicies lists, once each, the policies behind these settings that the plan changes.
+func (d *draft) changedPolicies(after, before route.Settings) []topology.ID {
+	var changed []topology.ID
+	for _, policy := range slices.Concat(policiesOf(after), policiesOf(before)) {
+		if d.changes[policy.ID()] != nil && !slices.Contains(changed, policy.ID()) {
+			changed = append(changed, policy.ID())
+		}
+	}
+	return changed
 }
 
 // possibleSettings returns the settings that the queue gets under each policy that may apply to it, if only for a moment.
