@@ -42,7 +42,7 @@ func TestReplaceOnACluster(t *testing.T) {
 			defer nodes[2].Restart(t)
 			t.Logf("the first apply: %v", err)
 			brokertest.Eventually(t, "an apply to finish it on two nodes", func() bool {
-				opts := applyOptions("replace")
+				opts := applyOptions("replace", "consumers") // the dead mover still counts as one
 				opts.LockTimeout = 10 * time.Second
 				if _, err = r.warren.Apply(t.Context(), r.spec(next), opts); err != nil {
 					t.Logf("a later apply: %v", err)

@@ -217,6 +217,9 @@ func (q queueAssessor) checkDeliveryLimit() {
 
 func (q queueAssessor) checkConsumers() {
 	switch unacked := known(q.activity.Unacked); {
+	case known(q.activity.Consumers) == 1 && q.at.mayHaveGhost():
+		q.refuse(topology.HazardConsumers, "stop it meanwhile, or bring that node back",
+			"has 1 consumer, which replacing it would cancel; it may be Warren's own, left by a node that went down")
 	case q.consumed():
 		q.refuse(topology.HazardConsumers, "stop them meanwhile, or "+handOver, "has %s, which replacing it would cancel",
 			words.Count(*q.activity.Consumers, "consumer"))
@@ -279,7 +282,9 @@ func (q queueAssessor) checkHolders() {
 func (q queueAssessor) checkBroker() {
 	for _, queue := range q.at.queues() {
 		if running, listed := q.facts.Running[queue.Name]; listed && !running {
-			q.refuse(topology.CodeUnsafe, "bring its node back first", "cannot be replaced while %s is not running, since its messages cannot be counted", queue.ID())
+			q.add(refusal(topology.CodeUnsafe, q.id, queue.ID().String()+" is not running, so its messages cannot be counted or moved",
+				"bring its node back, or wait until it has elected a leader"))
+			break
 		}
 	}
 	if q.facts.alarm {

@@ -189,7 +189,8 @@ func (q *queueSwap) deleteHolders() error {
 }
 
 func (q *queueSwap) deleteHolder(r role, known **topology.Queue) error {
-	if err := q.deleteQueue(broker.Deletion{Queue: q.design.holder(r)}); err != nil {
+	// The only consumer that a holder can have is a mover that died with its node.
+	if err := q.deleteQueue(broker.Deletion{Queue: q.design.holder(r), CancelConsumers: true}); err != nil {
 		return fmt.Errorf("deleting a holding queue of %s: %w", q.behind, err)
 	}
 	*known = nil

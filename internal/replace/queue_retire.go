@@ -109,10 +109,14 @@ func (q *queueSwap) flip(ctx context.Context) error {
 // evict empties the old queue and deletes it.
 func (q *queueSwap) evict(ctx context.Context) error {
 	var lastProgress time.Time
+	ghost := false
 	for fewest, tries := math.MaxInt, 0; ; tries++ {
 		old, err := q.peek(ctx, q.behind)
 		if err == nil {
 			err = q.checkConsumers(old)
+		}
+		if ghost && old.Consumers == 1 {
+			old.Consumers = 0
 		}
 		if err == nil {
 			err = q.tryToEvict(ctx, old, tries > 0)
@@ -124,9 +128,13 @@ func (q *queueSwap) evict(ctx context.Context) error {
 			q.outcome.Wait, q.outcome.Note = timeLeft(q.journal.Started, ttl, time.Now()), "the old queue's messages are expiring"
 			return errPending
 		}
-		if old.Messages < fewest {
+		switch {
+		case old.Messages < fewest:
 			fewest, lastProgress = old.Messages, time.Now()
-		} else if time.Since(lastProgress) > patience {
+		case time.Since(lastProgress) <= patience:
+		case !ghost && old.Consumers == 1 && q.at.mayHaveGhost() && q.underway:
+			ghost, lastProgress = true, time.Now()
+		default:
 			return refusal(topology.CodeUnsafe, q.behind, fmt.Sprintf("%v, and has not become emptier for %s", err, patience),
 				"stop the clients that hold its messages, or "+handOver)
 		}
