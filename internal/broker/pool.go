@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/bits"
 	"net"
 	"slices"
 	"sync"
@@ -39,6 +40,9 @@ type channel struct {
 	conn *amqp.Connection
 }
 
+// usable asks the connection too, which closes a moment before its channels do.
+func (ch channel) usable() bool { return !ch.IsClosed() && !ch.conn.IsClosed() }
+
 func newPool(c *Client, owner *lock, home *amqp.Channel) *pool {
 	ctx, stop := context.WithCancel(context.Background())
 	p := &pool{
@@ -51,6 +55,8 @@ func newPool(c *Client, owner *lock, home *amqp.Channel) *pool {
 
 // do runs an idempotent call on a channel of its own, and again if the second connection closes under it.
 func (p *pool) do(ctx context.Context, call func(*amqp.Channel) error) error {
+	// Under a limit on channels, it may close once for each halving of the pool.
+	attempts := maxAttempts + bits.Len(uint(cap(p.idle)))
 	for attempt := 1; ; attempt++ {
 		ch, err := p.borrow(ctx)
 		if err != nil {
@@ -65,7 +71,7 @@ func (p *pool) do(ctx context.Context, call func(*amqp.Channel) error) error {
 			}
 			return struct{}{}, err
 		})
-		if !hasCode(err, amqp.ChannelError, amqp.NotAllowed, amqp.ConnectionForced, amqp.FrameError) || attempt == maxAttempts {
+		if !hasCode(err, amqp.ChannelError, amqp.NotAllowed, amqp.ConnectionForced, amqp.FrameError) || attempt == attempts {
 			return amqpError(err)
 		}
 	}
@@ -86,7 +92,7 @@ func (p *pool) borrow(ctx context.Context) (channel, error) {
 		}
 		select {
 		case ch := <-p.idle:
-			if !ch.IsClosed() && p.owner.lost() == nil {
+			if ch.usable() && p.owner.lost() == nil {
 				return ch, nil
 			}
 			p.giveBack(ch)
@@ -100,7 +106,7 @@ func (p *pool) borrow(ctx context.Context) (channel, error) {
 // giveBack replaces a channel that an error has closed. The lock's always comes back, if only to wake those who wait.
 func (p *pool) giveBack(ch channel) {
 	switch {
-	case !ch.IsClosed() || ch.conn == p.owner.conn && p.owner.lost() != nil:
+	case ch.usable() || ch.conn == p.owner.conn && p.owner.lost() != nil:
 		p.idle <- ch
 	case ch.conn == p.owner.conn:
 		go p.reopenHome(ch)
