@@ -90,7 +90,7 @@ func deletionRisks(queue topology.Queue) []risk {
 
 // leftoverRisks are the risks of a queue that goes only because its vhost does.
 func leftoverRisks(queue topology.Queue) []risk {
-	if queue.Name == broker.LockQueue {
+	if broker.IsLock(queue.Name) {
 		return nil
 	}
 	risks := deletionRisks(queue)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -17,6 +18,9 @@ const nonceArgument = "x-warren-nonce"
 // lockQueues are the names that a lock can have. RabbitMQ 4 keeps the exclusive queue of a dead node until that node is
 // back, so a run passes over such a one. It holds the lock once it has one name, and no living run has another.
 var lockQueues = [...]string{LockQueue, LockQueue + ".2", LockQueue + ".3"}
+
+// IsLock reports whether a queue of this name is a vhost's lock.
+func IsLock(queue string) bool { return slices.Contains(lockQueues[:], queue) }
 
 // claim is a lock's queue as the management API shows it. It is zero if there is none.
 type claim struct {
