@@ -23,6 +23,7 @@ func TestApply(t *testing.T) {
 		"no type converges under either default":   noTypeConverges,
 		"a new vhost":                              newVHost,
 		"plan only reads, with the least rights":   planOnlyReads,
+		"what was read ahead is used once":         readAheadIsUsedOnce,
 		"routes are built backwards":               routesAreBuiltBackwards,
 		"policies go strongest first":              policiesGoStrongestFirst,
 		"without AMQP it only adds and updates":    withoutAMQP,
@@ -69,6 +70,26 @@ func noTypeConverges(t *testing.T) {
 			t.Errorf("got a %s queue with %d messages, want %s with 3", queue.Type, ready, queueType)
 		}
 	}
+}
+
+func readAheadIsUsedOnce(t *testing.T) {
+	s, proxy := newSite(t).proxied()
+	other := newSite(t)
+	other.DeclareQueue(t, "foreign", nil)
+	const spec = "prune: true\nqueues: [{name: q}]"
+
+	s.warren.ReadAhead(t.Context(), []string{other.Name, s.Name, brokertest.UniqueName("missing")})
+	wantChanges(t, s.plan(spec), "create queue q")
+	listings := slices.DeleteFunc(proxy.Requests(), func(r brokertest.Request) bool { return r.Path != s.Path("queues") })
+	if len(listings) != 1 {
+		t.Errorf("the queues were listed %d times, want once", len(listings))
+	}
+
+	s.DeclareQueue(t, "q", nil)
+	wantChanges(t, s.plan(spec))
+
+	s.warren.ReadAhead(t.Context(), []string{other.Name})
+	wantChanges(t, s.plan(spec))
 }
 
 func unmadeVHost(t *testing.T) *brokertest.VHost {

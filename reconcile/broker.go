@@ -34,6 +34,16 @@ func Connect(connection Connection) (*Broker, error) {
 // Close drops the connections.
 func (b *Broker) Close() { _ = b.client.Close() }
 
+// ReadAhead starts reading the routing of vhosts, so that it overlaps with loading a spec: see spec.Options.Preview.
+// The next Plan or Apply starts from what was read, so it should follow at once.
+func (b *Broker) ReadAhead(ctx context.Context, vhosts []string) {
+	query := broker.Query{VHosts: map[string][]topology.Kind{}}
+	for _, vhost := range vhosts {
+		query.VHosts[vhost] = kindsIn(topology.LayerRouting)
+	}
+	b.client.ReadAhead(ctx, query)
+}
+
 // Plan reads the broker, with GETs only, and returns what [Broker.Apply] would do.
 // Lint results and hazards are among the plan's findings, and are no error here.
 func (b *Broker) Plan(ctx context.Context, spec *topology.Spec, opts Options) (*Plan, error) {

@@ -30,6 +30,9 @@ type Options struct {
 	Stdin io.Reader
 	// Allow accepts findings with the code [topology.CodeSuspect], as "allow" on an object does.
 	Allow []topology.Consent
+	// Preview is called before a large spec is parsed, with the vhosts that it seems to name, so that reading the
+	// broker can begin. It is a guess, and is not made while a variable is unset.
+	Preview func(vhosts []string)
 }
 
 // Load reads a spec from files, folders and "-".
@@ -52,13 +55,18 @@ func LoadFS(fsys fs.FS, paths []string, opts Options) (*Spec, error) {
 
 // Parse is [Load] for the contents of one file. The name is for positions.
 func Parse(name string, data []byte, opts Options) (*Spec, error) {
-	return load(localFiles{}, []source{{name: name, read: func() ([]byte, error) { return data, nil }}}, opts)
+	return load(localFiles{}, []source{memorySource(name, data)}, opts)
 }
 
 func load(fsys fs.FS, sources []source, opts Options) (*Spec, error) {
 	vars, findings := loadVariables(fsys, opts)
 	if len(findings) > 0 {
 		return nil, findings
+	}
+	if opts.Preview != nil {
+		if vhosts := preview(sources, vars); len(vhosts) > 0 {
+			opts.Preview(vhosts)
+		}
 	}
 	readers := make([]*reader, len(sources))
 	var group errgroup.Group
@@ -78,6 +86,10 @@ func load(fsys fs.FS, sources []source, opts Options) (*Spec, error) {
 type source struct {
 	name string
 	read func() ([]byte, error)
+}
+
+func memorySource(name string, data []byte) source {
+	return source{name: name, read: func() ([]byte, error) { return data, nil }}
 }
 
 func fileSource(fsys fs.FS, name string) source {

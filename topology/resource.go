@@ -44,13 +44,16 @@ func (id ID) String() string {
 
 // Compare orders IDs by vhost, kind and name.
 func (id ID) Compare(other ID) int {
-	if c := strings.Compare(id.Home(), other.Home()); c != 0 {
-		return c
-	}
-	if id.Kind != other.Kind {
+	if id.Kind != other.Kind || id.VHost != other.VHost {
+		if c := strings.Compare(id.Home(), other.Home()); c != 0 {
+			return c
+		}
 		return cmp.Compare(id.Kind.Rank(), other.Kind.Rank())
 	}
-	return cmp.Or(strings.Compare(id.Name, other.Name), strings.Compare(id.Detail, other.Detail))
+	if c := strings.Compare(id.Name, other.Name); c != 0 {
+		return c
+	}
+	return strings.Compare(id.Detail, other.Detail)
 }
 
 // Resource is an object on a broker. Resources are values: treat their maps and slices as read-only.

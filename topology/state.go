@@ -27,16 +27,20 @@ func (s State) Has(id ID) bool {
 
 // All returns the resources of type T, ordered by ID. All[Resource] returns every one.
 func All[T Resource](s State) []T {
-	var ids []ID
+	type entry struct {
+		id       ID
+		resource Resource
+	}
+	var entries []*entry // Sorting moves pointers much faster than IDs.
 	for id, r := range s {
 		if _, ok := r.(T); ok {
-			ids = append(ids, id)
+			entries = append(entries, &entry{id, r})
 		}
 	}
-	slices.SortFunc(ids, ID.Compare)
-	all := make([]T, len(ids))
-	for i, id := range ids {
-		all[i], _ = s[id].(T)
+	slices.SortFunc(entries, func(a, b *entry) int { return a.id.Compare(b.id) })
+	all := make([]T, len(entries))
+	for i, e := range entries {
+		all[i], _ = e.resource.(T)
 	}
 	return all
 }

@@ -114,14 +114,14 @@ func (t *target) command(args ...string) func() {
 	return func() { run(t.B, env, t.binary, args...) }
 }
 
-// library loads the spec, connects and makes a call, as a service does at start-up.
+// library connects, loads the spec and makes a call, as a service does at start-up.
 func (t *target) library(call func(*reconcile.Broker, *spec.Spec) error) func() {
 	return func() {
-		s, err := spec.Load([]string{t.specFile}, spec.Options{})
-		check(t.B, err)
 		broker, err := reconcile.Connect(reconcile.Connection{URL: t.node.URL, AMQPURL: t.node.AMQPURL})
 		check(t.B, err)
 		defer broker.Close()
+		s, err := spec.Load([]string{t.specFile}, spec.Options{Preview: func(vhosts []string) { broker.ReadAhead(t.Context(), vhosts) }})
+		check(t.B, err)
 		check(t.B, call(broker, s))
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unicode"
 )
@@ -29,6 +30,7 @@ type Client struct {
 
 	identity lazy[identity]
 	runtime  lazy[runtime]
+	ahead    atomic.Pointer[readAhead]
 	turns    sync.Map // a mutex for each vhost; see inTurn
 
 	mu     sync.Mutex
@@ -75,6 +77,7 @@ func (c *Client) Parallel() int { return c.parallel }
 
 // Close releases every lock and closes the connections.
 func (c *Client) Close() error {
+	c.ahead.Swap(nil).drop()
 	c.mu.Lock()
 	vhosts := slices.Collect(maps.Keys(c.locks))
 	c.mu.Unlock()

@@ -38,11 +38,46 @@ type reader struct {
 
 // listing is the objects of one kind in one vhost.
 type listing struct {
-	kind    topology.Kind
-	vhost   string
+	kind  topology.Kind
+	vhost string
+
+	running sync.WaitGroup
 	ids     []topology.ID
 	objects []topology.Resource
 	err     error
+}
+
+// readAhead is the listings that were started before their Read.
+type readAhead struct {
+	listings []*listing
+	cancel   context.CancelFunc
+}
+
+// ReadAhead starts the listings of a query. The next Read takes over those that it needs, and drops the others.
+func (c *Client) ReadAhead(ctx context.Context, query Query) {
+	ctx, cancel := context.WithCancel(ctx)
+	ahead, pass := &readAhead{query.listings(), cancel}, &reader{Client: c}
+	for _, l := range ahead.listings {
+		l.start(ctx, pass)
+	}
+	c.ahead.Swap(ahead).drop()
+}
+
+func (a *readAhead) drop() {
+	if a != nil {
+		a.cancel()
+	}
+}
+
+// find returns the started listing of the same objects, or nil.
+func (a *readAhead) find(l *listing) *listing {
+	if a == nil {
+		return nil
+	}
+	if i, found := slices.BinarySearchFunc(a.listings, l, (*listing).compare); found {
+		return a.listings[i]
+	}
+	return nil
 }
 
 // Read lists objects, all at once and with nothing but GETs. It leaves out the default exchange and its bindings.
@@ -86,18 +121,23 @@ func (c *Client) readOnce(ctx context.Context, listings []*listing, optional []t
 	pass := &reader{Client: c}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var running sync.WaitGroup
-	for _, l := range listings {
-		running.Go(func() { l.read(ctx, pass) })
+	ahead := c.ahead.Swap(nil)
+	defer ahead.drop()
+	for i, l := range listings {
+		if started := ahead.find(l); started != nil {
+			listings[i] = started
+		} else {
+			l.start(ctx, pass)
+		}
 	}
 	found, err := c.identify(ctx)
 	if err != nil {
 		return nil, err
 	}
-	running.Wait()
 
 	size := 0
 	for _, l := range listings {
+		l.running.Wait()
 		size += len(l.ids)
 	}
 	state := make(topology.State, size)
@@ -124,6 +164,15 @@ func (q Query) listings() []*listing {
 		add(vhost, q.VHosts[vhost])
 	}
 	return listings
+}
+
+// compare is the order of [Query.listings].
+func (l *listing) compare(other *listing) int {
+	return cmp.Or(strings.Compare(l.vhost, other.vhost), l.kind.Rank()-other.kind.Rank())
+}
+
+func (l *listing) start(ctx context.Context, pass *reader) {
+	l.running.Go(func() { l.read(ctx, pass) })
 }
 
 func (l *listing) read(ctx context.Context, pass *reader) {

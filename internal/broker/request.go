@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	rabbithole "github.com/michaelklishin/rabbit-hole/v2"
 )
 
@@ -32,13 +34,16 @@ func withoutStats(columns ...string) url.Values {
 	return query
 }
 
+// lenient takes what the broker writes: a name can be any bytes, and a key can come twice.
+var lenient = jsonv2.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+
 // Fetch decodes the reply to a GET below /api. The error is [ErrNotFound] if the broker has no such thing.
 func (c *Client) Fetch(ctx context.Context, out any, query url.Values, path ...string) error {
 	reply, err := c.request(ctx, http.MethodGet, query, nil, path)
 	if err != nil {
 		return err
 	}
-	if err := json.Unmarshal(reply, out); err != nil {
+	if err := jsonv2.Unmarshal(reply, out, lenient); err != nil {
 		return c.notTheAPI(path[0], printable(err.Error()))
 	}
 	return nil

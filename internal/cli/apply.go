@@ -67,10 +67,10 @@ It is safe to interrupt: the next apply finishes the job.`,
 }
 
 func (c *applyCommand) run(ctx context.Context, paths []string, run *report.Run) (err error) {
-	if run.Spec, err = c.load(paths); err != nil {
+	broker, err := c.connection.connectWhile(ctx, c.process, c.spec, func() (err error) {
+		run.Spec, err = c.load(paths)
 		return err
-	}
-	broker, err := c.connection.connect(c.process)
+	})
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -132,12 +133,22 @@ func addPairs(add func(name, value string), pairs []string, separator, complaint
 	return nil
 }
 
-func (f *connectionFlags) connect(p *process) (*reconcile.Broker, error) {
+// connectWhile returns the broker once load has succeeded. It has begun to read the vhosts of a large spec by then.
+func (f *connectionFlags) connectWhile(ctx context.Context, p *process, flags *specFlags, load func() error) (*reconcile.Broker, error) {
+	var b *reconcile.Broker
 	config, err := f.config(p)
+	if err == nil {
+		b, err = reconcile.Connect(config)
+	}
 	if err != nil {
+		return nil, cmp.Or(load(), err)
+	}
+	flags.preview = func(vhosts []string) { b.ReadAhead(ctx, vhosts) }
+	if err := load(); err != nil {
+		b.Close()
 		return nil, err
 	}
-	return reconcile.Connect(config)
+	return b, nil
 }
 
 // nodes reads a connected broker's members from the list of vhosts, which takes no more than the management tag.

@@ -44,10 +44,10 @@ func newPlan(p *process) *cobra.Command {
 }
 
 func (c *planCommand) run(ctx context.Context, paths []string, run *report.Run) (err error) {
-	if run.Spec, err = c.spec.load(c.process, paths); err != nil {
+	broker, err := c.connection.connectWhile(ctx, c.process, c.spec, func() (err error) {
+		run.Spec, err = c.spec.load(c.process, paths)
 		return err
-	}
-	broker, err := c.connection.connect(c.process)
+	})
 	if err != nil {
 		return err
 	}

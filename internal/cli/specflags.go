@@ -15,6 +15,8 @@ type specFlags struct {
 	vars, varFiles []string
 	// allow is empty unless the command has --allow.
 	allow consents
+	// preview is nil unless the command goes on to read a broker.
+	preview func(vhosts []string)
 }
 
 func addSpecFlags(cmd *cobra.Command) *specFlags {
@@ -25,7 +27,7 @@ func addSpecFlags(cmd *cobra.Command) *specFlags {
 }
 
 func (f *specFlags) options(p *process) (spec.Options, error) {
-	opts := spec.Options{Vars: map[string]string{}, VarFiles: f.varFiles, Environ: p.environ, Stdin: p.stdin, Allow: f.allow}
+	opts := spec.Options{Vars: map[string]string{}, VarFiles: f.varFiles, Environ: p.environ, Stdin: p.stdin, Allow: f.allow, Preview: f.preview}
 	for i, assignment := range f.vars {
 		name, value, ok := strings.Cut(assignment, "=")
 		if !ok || name == "" { // It may be a secret that lost its name, so it is not repeated.

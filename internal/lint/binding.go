@@ -15,7 +15,7 @@ func (l *linter) sourceType(b topology.Binding) topology.ExchangeType {
 }
 
 func literalWildcard(l *linter) {
-	for _, b := range l.bindings {
+	for _, b := range l.bindings() {
 		if !strings.ContainsAny(b.RoutingKey, "*#") {
 			continue
 		}
@@ -41,7 +41,7 @@ func hasWildcardInWord(key string) bool {
 }
 
 func ignoredKey(l *linter) {
-	for _, b := range l.bindings {
+	for _, b := range l.bindings() {
 		// On a fanout, "#" says what happens anyway.
 		if kind := l.sourceType(b); b.RoutingKey != "" && (kind == topology.Headers || kind == topology.Fanout && b.RoutingKey != "#") {
 			l.warn(place{b.ID(), "routing_key"}, fmt.Sprintf("%s has a routing key, which a %s exchange ignores", b.ID(), kind),
@@ -51,7 +51,7 @@ func ignoredKey(l *linter) {
 }
 
 func ignoredArguments(l *linter) {
-	for _, b := range l.bindings {
+	for _, b := range l.bindings() {
 		if len(b.Arguments) == 0 {
 			continue
 		}

@@ -5,6 +5,7 @@ package lint
 import (
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/warren/warren/internal/route"
 	"github.com/warren/warren/topology"
@@ -69,9 +70,10 @@ func Codes() []topology.Code {
 func Check(s *topology.Spec, opts Options) topology.Findings {
 	l := &linter{
 		spec: s, model: opts.Model, version: opts.Version, offline: opts.Model == nil, reported: map[reportKey]int{},
-		exchanges: topology.All[topology.Exchange](s.Objects), bindings: topology.All[topology.Binding](s.Objects),
-		policies: topology.All[topology.Policy](s.Objects),
+		exchanges: topology.All[topology.Exchange](s.Objects), policies: topology.All[topology.Policy](s.Objects),
+		bindings: sync.OnceValue(func() []topology.Binding { return topology.All[topology.Binding](s.Objects) }),
 	}
+	go l.bindings() // The longest list is sorted while the rules on queues run.
 	if l.offline {
 		l.model = route.OfSpec(s, opts.Version)
 	}
@@ -103,7 +105,7 @@ type linter struct {
 
 	queues    []*queue
 	exchanges []topology.Exchange
-	bindings  []topology.Binding
+	bindings  func() []topology.Binding
 	policies  []topology.Policy
 	contests  []contest
 	takers    map[*topology.Policy]bool // whether a policy fits any queue

@@ -45,7 +45,9 @@ func (l *linter) allContests() []contest {
 	if l.contests != nil {
 		return l.contests
 	}
-	l.contests = []contest{}
+	if l.contests = []contest{}; len(topology.All[topology.Policy](l.model.State())) == 0 {
+		return l.contests
+	}
 	add := func(r topology.Resource) {
 		id := r.ID()
 		if len(l.policies) == 0 && !l.owns(id) || topology.Reserved(r, nil) {
@@ -263,6 +265,9 @@ func policyUnpredictable(l *linter) {
 }
 
 func upstreamMissing(l *linter) {
+	if len(l.policies) == 0 {
+		return
+	}
 	hasUpstream := map[string]bool{}
 	for id := range l.model.State() {
 		hasUpstream[id.VHost] = hasUpstream[id.VHost] || id.Kind == topology.KindFederationUpstream

@@ -131,7 +131,7 @@ func transientPath(l *linter) {
 				fmt.Sprintf("%s survives a restart, but the route of its unroutable messages through %s does not", l.name(e.ID()), target), fix)
 		}
 	}
-	for _, b := range l.bindings {
+	for _, b := range l.bindings() {
 		if state := l.model.State(); transient(state[b.From()]) && state.Has(b.To()) && !transient(state[b.To()]) {
 			l.warn(place{object: b.ID()},
 				fmt.Sprintf("%s survives a restart, but its binding from the non-durable %s may not", l.name(b.To()), b.From()),
