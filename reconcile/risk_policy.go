@@ -18,49 +18,64 @@ func (d *draft) findPolicyRisks(queue topology.Queue) {
 	if len(changed) == 0 {
 		return
 	}
-	add := func(r risk, when func(topology.Activity) bool, outcome string) {
-		r.object, r.queue, r.changes = changed[0], queue, changed
-		r.harm = func(a topology.Activity) string {
-			if !when(a) {
-				return ""
+	for _, possible := range d.possibleSettings(queue, before, after) {
+		for _, e := range policyEffects(queue, before, possible) {
+			r := e.risk
+			r.object, r.queue, r.changes = changed[0], queue, changed
+			r.harm = func(a topology.Activity) string {
+				if !e.when(a) {
+					return ""
+				}
+				return fmt.Sprintf("%s %s, and the change to %s %s", id, holding(a), changed[0], e.outcome)
 			}
-			return fmt.Sprintf("%s %s, and the change to %s %s", id, holding(a), changed[0], outcome)
+			d.risks = append(d.risks, r)
 		}
-		d.risks = append(d.risks, r)
+	}
+}
+
+// policyEffect is what new settings do to a queue's messages, when its counts are such.
+type policyEffect struct {
+	risk    risk
+	when    func(topology.Activity) bool
+	outcome string
+}
+
+func policyEffects(queue topology.Queue, before, after route.Settings) (effects []policyEffect) {
+	add := func(r risk, when func(topology.Activity) bool, outcome string) {
+		effects = append(effects, policyEffect{r, when, outcome})
 	}
 	loss := risk{code: topology.HazardMessageLoss, fix: drainFirst}
 	notEmpty := func(a topology.Activity) bool { return !a.Empty() }
 
-	for _, after := range d.possibleSettings(queue, before, after) {
-		if queue.Type == topology.Stream {
-			if shorterRetention(queue, before, after) {
-				add(risk{code: topology.HazardMessageLoss}, func(topology.Activity) bool { return true }, "would shorten what the stream keeps")
-			}
-			continue
+	if queue.Type == topology.Stream {
+		if shorterRetention(queue, before, after) {
+			add(risk{code: topology.HazardMessageLoss}, func(topology.Activity) bool { return true }, "would shorten what the stream keeps")
 		}
-		// A limit that was never enforced on what is queued starts to be once the overflow turns to drop-head.
-		newlyDrops := dropsHead(after) && !dropsHead(before)
-		if limit := after.MaxLength; dropsHead(after) && limit.Set && (lowered(before.MaxLength, limit) || newlyDrops) {
-			add(loss, func(a topology.Activity) bool { return a.Messages == nil || *a.Messages > limit.Value },
-				"would cut it to "+words.Count(limit.Value, "message"))
-		}
-		if limit := after.MaxLengthBytes; dropsHead(after) && limit.Set && (lowered(before.MaxLengthBytes, limit) || newlyDrops) {
-			// The size is a statistic, so zero beside a message only means that it is old.
-			add(loss, func(a topology.Activity) bool {
-				return !a.Empty() && (a.Bytes == nil || *a.Bytes == 0 || *a.Bytes > limit.Value)
-			}, "would cut it to "+topology.FormatSize(limit.Value)+" of messages")
-		}
-		if lowered(before.Expires, after.Expires) {
-			add(loss, notEmpty, "would delete it, messages and all, after "+topology.FormatDuration(after.Expires.Value)+" without a consumer")
-		}
-		if mayHoldDeadLetters(before) && !after.AtLeastOnce.Value {
-			add(loss, notEmpty, "would end at-least-once dead-lettering, which discards the dead letters not yet delivered")
-		}
-		if lowered(before.TTL, after.TTL) {
-			add(risk{code: topology.CodeOldDeadlines, warning: true}, notEmpty,
-				"sets a TTL of "+topology.FormatDuration(after.TTL.Value)+" only for new ones: the old keep their deadline, and hold up those behind them")
-		}
+		return effects
 	}
+	// A limit that was never enforced on what is queued starts to be once the overflow turns to drop-head.
+	newlyDrops := dropsHead(after) && !dropsHead(before)
+	if limit := after.MaxLength; dropsHead(after) && limit.Set && (lowered(before.MaxLength, limit) || newlyDrops) {
+		add(loss, func(a topology.Activity) bool { return a.Messages == nil || *a.Messages > limit.Value },
+			"would cut it to "+words.Count(limit.Value, "message"))
+	}
+	if limit := after.MaxLengthBytes; dropsHead(after) && limit.Set && (lowered(before.MaxLengthBytes, limit) || newlyDrops) {
+		// The size is a statistic, so zero beside a message only means that it is old.
+		add(loss, func(a topology.Activity) bool {
+			return !a.Empty() && (a.Bytes == nil || *a.Bytes == 0 || *a.Bytes > limit.Value)
+		}, "would cut it to "+topology.FormatSize(limit.Value)+" of messages")
+	}
+	if lowered(before.Expires, after.Expires) {
+		add(loss, notEmpty, "would delete it, messages and all, after "+topology.FormatDuration(after.Expires.Value)+" without a consumer")
+	}
+	if mayHoldDeadLetters(before) && !after.AtLeastOnce.Value {
+		add(loss, notEmpty, "would end at-least-once dead-lettering, which discards the dead letters not yet delivered")
+	}
+	if lowered(before.TTL, after.TTL) {
+		add(risk{code: topology.CodeOldDeadlines, warning: true}, notEmpty,
+			"sets a TTL of "+topology.FormatDuration(after.TTL.Value)+" only for new ones: the old keep their deadline, and hold up those behind them")
+	}
+	return effects
 }
 
 // changedPolicies lists, once each, the policies behind these settings that the plan changes.
