@@ -196,5 +196,9 @@ func TestSecureBroker(t *testing.T) {
 			}
 			return len(problems) > 0
 		})
+		node.Ctl(t, "eval", `application:start(rabbitmq_shovel).`)
+		problems, err := c.Unsupported(t.Context(), []topology.Resource{shovel})
+		must(t, err)
+		equal(t, "problems just after the plugin has started", 0, len(problems))
 	})
 }
