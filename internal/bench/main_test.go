@@ -83,6 +83,8 @@ func scenarios() []scenario {
 		{"prune", prune, classicQueues, 0, 1, quick},
 		{"prune", prune, classicQueues.halfQuorum(), 0, 3, slow},
 
+		{"retype", retype, shape{"200-queues", 1, 1, 200, 200, 0}, 0, 1, quick},
+
 		{"offline", offline, size30, 0, 7, slow},
 		{"offline", offline, size3k, 0, 3, quick},
 		{"offline", offline, fewBindings, 0, 3, slow},

@@ -95,6 +95,32 @@ func prune(b *bench, s shape) {
 	b.compare("`warren apply`, pruning", all, "pruning one, plus bare deletes of all", one.median()+unchecked.median(), goal{within: 2})
 }
 
+// retype turns classic queues that hold messages into quorum queues, all of them beside a handful.
+func retype(b *bench, s shape) {
+	const handful, messages = 5, 10
+	t := b.newTarget(s)
+	turning := func(queues int) *trial {
+		part := *t
+		part.queues, part.bindings = queues, queues
+		part.export = part.definitions(b.B)
+		part.shape = part.quorum()
+		args := []string{"apply", "--yes", saved(b.B, "spec.yaml", part.spec())}
+		for i := range queues {
+			args = append(args, "--allow", "replace:"+queueName(i))
+		}
+		return &trial{run: t.command(args...), after: func() { part.wantAll(); part.deleteVHosts() }, before: func() {
+			part.createVHosts()
+			part.importDefinitions()
+			part.publish(messages)
+			part.awaitCounts()
+		}}
+	}
+	all, few := turning(s.queues), turning(handful)
+	b.interleave(all, few)
+
+	b.compare("`warren apply`, classic to quorum", all, "the same for 5 queues", few.median(), goal{within: 2})
+}
+
 // offline runs what needs no broker, on the shape and on ten times as much.
 func offline(b *bench, s shape) {
 	once, tenfold := newFiles(b, s), newFiles(b, s.times(10))

@@ -155,6 +155,15 @@ func (t *target) want(queues, bindings int) {
 
 func (t *target) wantAll() { t.want(t.queues, t.bindings) }
 
+// publish sends so many messages along each binding.
+func (t *target) publish(messages int) {
+	for i := range t.bindings * messages {
+		exchange, _, key := t.binding(i / messages)
+		message := brokertest.Object{"routing_key": key, "payload": "m", "payload_encoding": "string", "properties": brokertest.Object{}}
+		t.direct.Request(t.B, http.MethodPost, brokertest.Path("exchanges", t.vhostNames[0], exchange, "publish"), message, nil)
+	}
+}
+
 // awaitCounts waits until the queues have reported statistics, as long-lived ones have.
 func (t *target) awaitCounts() {
 	type queue struct{ Messages *int }
