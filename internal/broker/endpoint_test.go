@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/warren/warren/internal/broker"
 	"github.com/warren/warren/internal/brokertest"
@@ -319,6 +320,22 @@ func TestUnsupportedAsksNothingForPlainObjects(t *testing.T) {
 	must(t, err)
 	equal(t, "problems", 1, len(problems))
 	wantError(t, errors.New(problems[delayed.ID()]), "rabbitmq_delayed_message_exchange")
+}
+
+func TestUnbindingAtTheSameMomentAsAnotherIsNoError(t *testing.T) {
+	t.Parallel()
+	v := brokertest.Shared(t).NewVHost(t)
+	c := open(t, broker.Config{URL: v.Node.URL})
+	b := topology.Binding{VHost: v.Name, Source: "amq.headers", Destination: "amq.fanout", ToExchange: true, Arguments: topology.Table{"n": topology.Int(1)}}
+	for range 100 {
+		put(t, c, b)
+		var deletes errgroup.Group
+		for range 8 {
+			deletes.Go(func() error { return c.Delete(t.Context(), b) })
+		}
+		must(t, deletes.Wait())
+		equal(t, "still bound", false, exists(t, c, b))
+	}
 }
 
 func TestReadWhileVHostsComeAndGo(t *testing.T) {

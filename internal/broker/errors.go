@@ -132,7 +132,7 @@ func (t *transport) refused(status int, reason string) *failure {
 	switch {
 	case status == http.StatusUnauthorized:
 		return t.login.refused(reason)
-	case status == http.StatusNotFound:
+	case status == http.StatusNotFound, reason == "binding not found": // A 400, when another unbinds it at the same moment.
 		return &failure{text: "the broker says: " + reason, cause: ErrNotFound}
 	case strings.Contains(reason, "not a valid URI"):
 		// The rest is a stack trace, with pieces of the password that nothing can tell from other text.
