@@ -62,15 +62,16 @@ func (s shape) binding(i int) (exchange, queue, key string) {
 }
 
 // deadLetter gives every fourth queue a route to the next, so that lint has paths to follow.
-func (s shape) deadLetter(i int) (exchange, key string, ok bool) {
-	exchange, _, _ = s.binding(i + 1)
-	return exchange, fmt.Sprint("event.", i+1), i%4 == 0 && i+1 < min(s.queues, s.bindings)
+func (f fixture) deadLetter(i int) (exchange, key string, ok bool) {
+	exchange, _, _ = f.binding(i + 1)
+	return exchange, fmt.Sprint("event.", i+1), !f.noDelays && i%4 == 0 && i+1 < min(f.queues, f.bindings)
 }
 
 // fixture is a shape in named vhosts. It writes both forms itself, so that Warren has no hand in its baseline.
 type fixture struct {
 	shape
 	vhostNames []string
+	noDelays   bool
 }
 
 func newFixture(s shape) fixture {

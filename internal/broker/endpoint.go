@@ -96,7 +96,7 @@ var endpoints = map[topology.Kind]endpoint{
 		}),
 	},
 	topology.KindQueue: {
-		list: listAt[wire.Queue]("queues", theVHost), get: getAt[wire.Queue]("queues"), put: typed(putQueue),
+		list: listQueues, get: getAt[wire.Queue]("queues"), put: typed(putQueue),
 		del: func(context.Context, *Client, topology.Resource) error {
 			return errors.New("a queue is deleted only through DeleteQueues")
 		},

@@ -18,6 +18,11 @@ import (
 // queueLimitReached is in the broker's refusal of a queue beyond max-queues.
 const queueLimitReached = "queue limit"
 
+// listQueues names its columns, which halves the reply.
+func listQueues(ctx context.Context, pass *reader, vhost string) ([]topology.Resource, error) {
+	return fetchAll[wire.Queue](ctx, pass.Client, withoutStats("name,vhost,type,durable,auto_delete,exclusive,arguments"), "queues", vhost)
+}
+
 func putQueue(ctx context.Context, c *Client, q topology.Queue) error {
 	body, held := wire.FromQueue(q), c.lockOn(q.VHost)
 	declare := func() error {
