@@ -101,7 +101,7 @@ func retype(b *bench, s shape) {
 	t := b.newTarget(s)
 	turning := func(queues int) *trial {
 		part := *t
-		part.queues, part.bindings, part.noDelays = queues, queues, true
+		part.queues, part.bindings, part.routed = queues, queues, 0
 		part.export = part.definitions(b.B)
 		part.shape = part.quorum()
 		args := []string{"apply", "--yes", saved(b.B, "spec.yaml", part.spec())}

@@ -64,18 +64,19 @@ func (s shape) binding(i int) (exchange, queue, key string) {
 // deadLetter gives every fourth queue a route to the next, so that lint has paths to follow.
 func (f fixture) deadLetter(i int) (exchange, key string, ok bool) {
 	exchange, _, _ = f.binding(i + 1)
-	return exchange, fmt.Sprint("event.", i+1), !f.noDelays && i%4 == 0 && i+1 < min(f.queues, f.bindings)
+	return exchange, fmt.Sprint("event.", i+1), i%4 == 0 && i+1 < f.routed
 }
 
 // fixture is a shape in named vhosts. It writes both forms itself, so that Warren has no hand in its baseline.
 type fixture struct {
 	shape
 	vhostNames []string
-	noDelays   bool
+	// routed is how many queues, from the first, dead letters may go to. Each of them has a binding.
+	routed int
 }
 
 func newFixture(s shape) fixture {
-	f := fixture{shape: s}
+	f := fixture{shape: s, routed: min(s.queues, s.bindings)}
 	for range s.vhosts {
 		f.vhostNames = append(f.vhostNames, brokertest.UniqueName("bench"))
 	}
