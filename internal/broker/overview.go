@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"net/url"
 
 	rabbithole "github.com/michaelklishin/rabbit-hole/v2"
@@ -82,16 +83,21 @@ func (c *Client) readRuntime(ctx context.Context) (runtime, error) {
 	})
 }
 
-// runningNodes asks the list of vhosts, the one place that shows the nodes to any account.
-func (c *Client) runningNodes(ctx context.Context) (map[string]bool, error) {
+// Nodes says of each member of the cluster whether it is running. It asks the list of vhosts, the one place that shows
+// the nodes to any account.
+func (c *Client) Nodes(ctx context.Context) (map[string]bool, error) {
 	vhosts, err := c.vhostRows(ctx)
 	nodes := map[string]bool{}
 	for _, v := range vhosts {
 		for node, state := range v.Nodes {
-			if state != "nodedown" {
-				nodes[node] = true
-			}
+			nodes[node] = nodes[node] || state != "nodedown"
 		}
 	}
+	return nodes, err
+}
+
+func (c *Client) runningNodes(ctx context.Context) (map[string]bool, error) {
+	nodes, err := c.Nodes(ctx)
+	maps.DeleteFunc(nodes, func(_ string, running bool) bool { return !running })
 	return nodes, err
 }

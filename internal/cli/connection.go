@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,7 +18,6 @@ import (
 	"github.com/warren/warren/internal/broker"
 	"github.com/warren/warren/internal/planfile"
 	"github.com/warren/warren/reconcile"
-	"github.com/warren/warren/topology"
 )
 
 // connectionFlags are the flags of a command that talks to a broker. Each has a WARREN_ variable, which it overrides.
@@ -151,7 +152,7 @@ func (f *connectionFlags) connectWhile(ctx context.Context, p *process, flags *s
 	return b, nil
 }
 
-// nodes reads a connected broker's members from the list of vhosts, which takes no more than the management tag.
+// nodes reads the members of the broker that the flags were last connected to.
 func (f *connectionFlags) nodes(ctx context.Context) planfile.Nodes {
 	return func() []string {
 		client, err := broker.New(f.broker)
@@ -159,12 +160,7 @@ func (f *connectionFlags) nodes(ctx context.Context) planfile.Nodes {
 			return nil
 		}
 		defer client.Close() //nolint:errcheck // It has only read.
-		var vhosts []struct {
-			Nodes topology.Table `json:"cluster_state"`
-		}
-		if err := client.Fetch(ctx, &vhosts, url.Values{"disable_stats": {"true"}}, "vhosts"); err != nil || len(vhosts) == 0 {
-			return nil
-		}
-		return vhosts[0].Nodes.Keys()
+		nodes, _ := client.Nodes(ctx) // With none, a saved plan goes by the cluster's name alone.
+		return slices.Sorted(maps.Keys(nodes))
 	}
 }
