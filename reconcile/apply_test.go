@@ -33,6 +33,7 @@ func TestApply(t *testing.T) {
 		"an interrupted apply is finished by next": interrupted,
 		"a write that did not take is reported":    ignoredWrite,
 		"two applies take turns":                   applierTakesTurns,
+		"a new vhost's permission comes late":      permissionComesLate,
 		"two applies create one vhost":             twoCreateOneVHost,
 		"an auto-delete exchange outlives unbind":  autoDeleteExchange,
 		"every wire form of a binding is removed":  bindingVariants,
@@ -278,6 +279,23 @@ func applierTakesTurns(t *testing.T) {
 	}})
 	if result := <-finished; err != nil || result == nil || len(result.Plan.Changes) > 0 {
 		t.Errorf("first: %v; the second did not plan again after its wait: %+v", err, result)
+	}
+}
+
+func permissionComesLate(t *testing.T) {
+	s := newSite(t)
+	admin := s.Node.NewUser(t, "administrator")
+	var granting sync.WaitGroup
+	defer granting.Wait()
+	granting.Go(func() {
+		time.Sleep(time.Second)
+		all := brokertest.Object{"configure": ".*", "write": ".*", "read": ".*"}
+		if err := s.Node.Do(http.MethodPut, s.Path("permissions", admin.User), all, nil); err != nil {
+			t.Error(err)
+		}
+	})
+	if result := s.as(admin).apply("queues: [{name: q}]"); len(result.Notes) > 0 {
+		t.Errorf("want the lock, got %q", result.Notes)
 	}
 }
 

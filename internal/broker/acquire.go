@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -33,7 +34,7 @@ func (c *Client) acquire(ctx context.Context, vhost string, timeout time.Duratio
 	if err != nil {
 		return nil, err
 	}
-	conn, err := c.connect(ctx, vhost)
+	conn, err := c.enter(ctx, vhost, broker.Account)
 	if err != nil {
 		return nil, err
 	}
@@ -51,6 +52,19 @@ func (c *Client) acquire(ctx context.Context, vhost string, timeout time.Duratio
 	}
 	held.exchangeTypes = broker.ExchangeTypes
 	return held, nil
+}
+
+// creationTime is how long a vhost may show before it runs, and before its creator has a permission in it.
+const creationTime = 5 * time.Second
+
+// enter connects to a vhost. An administrator keeps trying, since another of its runs may be creating the vhost.
+func (c *Client) enter(ctx context.Context, vhost string, account topology.User) (conn *amqp.Connection, err error) {
+	cancelled := poll(ctx, creationTime, func() (bool, error) {
+		conn, err = c.connect(ctx, vhost)
+		refusal, refused := errors.AsType[*NoLockError](err)
+		return !refused || refusal.everywhere || !account.HasTag(topology.TagAdministrator), nil
+	})
+	return conn, cmp.Or(cancelled, err)
 }
 
 // tryLock returns nil if another run has the lock.
