@@ -159,7 +159,7 @@ func (f *connectionFlags) nodes(ctx context.Context) planfile.Nodes {
 		if err != nil {
 			return nil
 		}
-		defer client.Close() //nolint:errcheck // It has only read.
+		defer client.Close()          //nolint:errcheck // It has only read.
 		nodes, _ := client.Nodes(ctx) // With none, a saved plan goes by the cluster's name alone.
 		return slices.Sorted(maps.Keys(nodes))
 	}
