@@ -61,8 +61,9 @@ bench bench-full:
 
 lint: lint-go lint-scripts
 
+# A cache shared with another checkout replays that one's paths, which the exclusions then miss.
 lint-go:
-	scripts/tool golangci-lint run $(PKG)
+	GOLANGCI_LINT_CACHE="$(CURDIR)/bin/.lint-cache" scripts/tool golangci-lint run $(PKG)
 
 lint-scripts:
 	scripts/tool shellcheck scripts/* .ci/run
