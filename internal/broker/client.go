@@ -77,7 +77,7 @@ func (c *Client) Parallel() int { return c.parallel }
 
 // Close releases every lock and closes the connections.
 func (c *Client) Close() error {
-	c.ahead.Swap(nil).drop()
+	c.swapAhead(nil).cancel()
 	c.mu.Lock()
 	vhosts := slices.Collect(maps.Keys(c.locks))
 	c.mu.Unlock()

@@ -36,11 +36,15 @@ type reader struct {
 	parameters lazy[map[string][]topology.Resource]
 }
 
-// listing is the objects of one kind in one vhost.
-type listing struct {
+// scope is one kind in one vhost.
+type scope struct {
 	kind  topology.Kind
 	vhost string
+}
 
+// listing is the objects of one scope.
+type listing struct {
+	scope
 	running sync.WaitGroup
 	ids     []topology.ID
 	objects []topology.Resource
@@ -49,35 +53,24 @@ type listing struct {
 
 // readAhead is the listings that were started before their Read.
 type readAhead struct {
-	listings []*listing
-	cancel   context.CancelFunc
+	started map[scope]*listing
+	cancel  context.CancelFunc
 }
 
 // ReadAhead starts the listings of a query. The next Read takes over those that it needs, and drops the others.
 func (c *Client) ReadAhead(ctx context.Context, query Query) {
 	ctx, cancel := context.WithCancel(ctx)
-	ahead, pass := &readAhead{query.listings(), cancel}, &reader{Client: c}
-	for _, l := range ahead.listings {
+	ahead, pass := &readAhead{map[scope]*listing{}, cancel}, &reader{Client: c}
+	for _, l := range query.listings() {
 		l.start(ctx, pass)
+		ahead.started[l.scope] = l
 	}
-	c.ahead.Swap(ahead).drop()
+	c.swapAhead(ahead).cancel()
 }
 
-func (a *readAhead) drop() {
-	if a != nil {
-		a.cancel()
-	}
-}
-
-// find returns the started listing of the same objects, or nil.
-func (a *readAhead) find(l *listing) *listing {
-	if a == nil {
-		return nil
-	}
-	if i, found := slices.BinarySearchFunc(a.listings, l, (*listing).compare); found {
-		return a.listings[i]
-	}
-	return nil
+// swapAhead returns what was read ahead until now, which may be no listings.
+func (c *Client) swapAhead(next *readAhead) *readAhead {
+	return cmp.Or(c.ahead.Swap(next), &readAhead{cancel: func() {}})
 }
 
 // Read lists objects, all at once and with nothing but GETs. It leaves out the default exchange and its bindings.
@@ -121,10 +114,10 @@ func (c *Client) readOnce(ctx context.Context, listings []*listing, optional []t
 	pass := &reader{Client: c}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	ahead := c.ahead.Swap(nil)
-	defer ahead.drop()
+	ahead := c.swapAhead(nil)
+	defer ahead.cancel()
 	for i, l := range listings {
-		if started := ahead.find(l); started != nil {
+		if started := ahead.started[l.scope]; started != nil {
 			listings[i] = started
 		} else {
 			l.start(ctx, pass)
@@ -151,11 +144,11 @@ func (c *Client) readOnce(ctx context.Context, listings []*listing, optional []t
 
 // listings starts with the vhosts, by which the others are judged.
 func (q Query) listings() []*listing {
-	listings := []*listing{{kind: topology.KindVHost}}
+	listings := []*listing{{scope: scope{kind: topology.KindVHost}}}
 	add := func(vhost string, kinds []topology.Kind) {
 		for _, traits := range topology.Kinds() {
 			if traits.Kind != topology.KindVHost && traits.Global == (vhost == "") && slices.Contains(kinds, traits.Kind) {
-				listings = append(listings, &listing{kind: traits.Kind, vhost: vhost})
+				listings = append(listings, &listing{scope: scope{traits.Kind, vhost}})
 			}
 		}
 	}
@@ -164,11 +157,6 @@ func (q Query) listings() []*listing {
 		add(vhost, q.VHosts[vhost])
 	}
 	return listings
-}
-
-// compare is the order of [Query.listings].
-func (l *listing) compare(other *listing) int {
-	return cmp.Or(strings.Compare(l.vhost, other.vhost), l.kind.Rank()-other.kind.Rank())
 }
 
 func (l *listing) start(ctx context.Context, pass *reader) {
