@@ -20,12 +20,12 @@ const (
 // It sends only GETs, and none for resources that every broker takes.
 func (c *Client) Unsupported(ctx context.Context, resources []topology.Resource) (map[topology.ID]string, error) {
 	problems := map[topology.ID]string{}
-	lacking := map[string]*lazy[bool]{shovelPlugin: {}, federationPlugin: {}}
+	var plugins lazy[pluginList]
 	for _, r := range resources {
 		problem, err := c.lacksFeature(ctx, r)
 		if plugin := pluginFor(r); plugin != "" && err == nil {
-			var lacks bool
-			if lacks, err = lacking[plugin].get(func() (bool, error) { return c.lacksPlugin(ctx, plugin) }); lacks {
+			var list pluginList
+			if list, err = plugins.get(func() (pluginList, error) { return c.pluginsFor(ctx, resources) }); list.lacks(plugin) {
 				problem = fmt.Sprintf("the broker lacks the %s plugin; %s", plugin, enable(plugin))
 			}
 		}
@@ -103,20 +103,24 @@ func pluginFor(r topology.Resource) string {
 	return ""
 }
 
-// lacksPlugin reports whether the plugin is known not to run. The shovel shows only in statistics, which miss it for
-// some seconds after it has started.
-func (c *Client) lacksPlugin(ctx context.Context, plugin string) (lacks bool, err error) {
-	err = poll(ctx, freshness, func() (bool, error) {
-		list, err := c.plugins(ctx)
-		runs, known := list[plugin]
-		lacks = known && !runs
-		return !lacks || plugin != shovelPlugin, err
-	})
-	return lacks, err
-}
-
 // pluginList says which plugins run. One that is not in it may or may not.
 type pluginList map[string]bool
+
+func (l pluginList) lacks(plugin string) bool {
+	runs, known := l[plugin]
+	return known && !runs
+}
+
+// pluginsFor asks again while the resources need a shovel plugin that seems to be off. It shows only in statistics,
+// which miss it for some seconds after it has started.
+func (c *Client) pluginsFor(ctx context.Context, resources []topology.Resource) (list pluginList, err error) {
+	needsShovel := slices.ContainsFunc(resources, func(r topology.Resource) bool { return pluginFor(r) == shovelPlugin })
+	err = poll(ctx, freshness, func() (_ bool, err error) {
+		list, err = c.plugins(ctx)
+		return !needsShovel || !list.lacks(shovelPlugin), err
+	})
+	return list, err
+}
 
 // plugins asks the node. An account that may not do so still sees federation's exchange type.
 func (c *Client) plugins(ctx context.Context) (pluginList, error) {
