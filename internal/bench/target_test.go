@@ -157,10 +157,10 @@ func (t *target) wantAll() { t.want(t.queues, t.bindings) }
 
 // publish sends so many messages along each binding.
 func (t *target) publish(messages int) {
-	for i := range t.bindings * messages {
-		exchange, _, key := t.binding(i / messages)
-		message := brokertest.Object{"routing_key": key, "payload": "m", "payload_encoding": "string", "properties": brokertest.Object{}}
-		t.direct.Request(t.B, http.MethodPost, brokertest.Path("exchanges", t.vhostNames[0], exchange, "publish"), message, nil)
+	vhost := &brokertest.VHost{Node: t.direct, Name: t.vhostNames[0]}
+	for i := range t.bindings {
+		exchange, _, key := t.binding(i)
+		vhost.Publish(t.B, exchange, key, messages)
 	}
 }
 
