@@ -9,7 +9,7 @@ import (
 // previewBytes is the size from which parsing takes long enough to be worth overlapping.
 const previewBytes = 32 << 10
 
-// preview skims the files for the vhosts that they name, which is a hundred times faster than parsing them. It finds
+// preview skims the files for the vhosts that they name, which is far quicker than parsing them. It finds
 // none in a small spec, or in one that it can tell will not load.
 func preview(sources []source, vars variables) []string {
 	var texts []string
