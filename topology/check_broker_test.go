@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/warren/warren/internal/brokertest"
 	. "github.com/warren/warren/topology" //nolint:revive // tables of values read better without the prefix
@@ -62,7 +63,7 @@ func (r *referee) judge(what string, problems []Problem, method, path string, bo
 func (r *referee) put(object Resource, path string, body any) {
 	r.Helper()
 	if r.judge(fmt.Sprintf("%+v", object), Check(object, r.version), http.MethodPut, path, body) {
-		_ = r.vhost.Node.Do(http.MethodDelete, path, nil, nil) // a queue may have expired already
+		_ = r.vhost.Node.Do(http.MethodDelete, path, nil, nil) // what stays goes with the vhost
 	}
 }
 
@@ -109,6 +110,11 @@ func TestCheckAgreesWithTheBrokerOnQueues(t *testing.T) {
 				values := samples(argument.Domain)
 				if !slices.Contains(argument.Types, kind) {
 					values = values[:1]
+				}
+				if argument.Key == ArgExpires {
+					// A queue that expires while it is being declared makes the broker fail. The policy test has that edge.
+					values = slices.DeleteFunc(values, func(v Value) bool { return v == Int(1) || v == Int(2) })
+					values = append(values, Int(time.Hour.Milliseconds()))
 				}
 				for _, value := range values {
 					r.queue(Queue{Type: kind, Durable: true, Arguments: Table{argument.Key: value}})
