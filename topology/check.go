@@ -86,7 +86,7 @@ func (c *checker) suspect(field, fix, format string, args ...any) {
 
 // before reports whether the broker is known to be older than a release.
 func (c *checker) before(release Version) bool {
-	return c.version.Known() && !c.version.AtLeast(release.Major, release.Minor)
+	return c.version.Before(release.Major, release.Minor)
 }
 
 // needs refuses something that the broker is too old for.

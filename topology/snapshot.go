@@ -64,6 +64,9 @@ func (v Version) AtLeast(major, minor int) bool {
 	return cmp.Or(cmp.Compare(v.Major, major), cmp.Compare(v.Minor, minor)) >= 0
 }
 
+// Before reports whether the version is known, and older than that release.
+func (v Version) Before(major, minor int) bool { return v.Known() && !v.AtLeast(major, minor) }
+
 func (v Version) String() string {
 	return strconv.Itoa(v.Major) + "." + strconv.Itoa(v.Minor) + "." + strconv.Itoa(v.Patch)
 }

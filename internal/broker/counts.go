@@ -119,7 +119,7 @@ func (c *Client) sampleTotals(ctx context.Context, vhost string, queues []*sampl
 	}
 	query := withoutStats(countColumns)
 	query.Set("enable_queue_totals", "true")
-	found, err := c.fetchCounts(ctx, vhost, queues, query, !broker.before(3, 13))
+	found, err := c.fetchCounts(ctx, vhost, queues, query, !broker.Version.Before(3, 13))
 	if err != nil {
 		return err
 	}

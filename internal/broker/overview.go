@@ -60,13 +60,8 @@ func (c *Client) overview(ctx context.Context) (identity, error) {
 	return found, nil
 }
 
-// before reports whether the broker is known to be older than a release.
-func (i identity) before(major, minor int) bool {
-	return i.Version.Known() && !i.Version.AtLeast(major, minor)
-}
-
-func (i identity) hasDefaultQueueTypes() bool  { return !i.before(3, 11) }
-func (i identity) hasDeletionProtection() bool { return !i.before(4, 1) }
+func (i identity) hasDefaultQueueTypes() bool  { return !i.Version.Before(3, 11) }
+func (i identity) hasDeletionProtection() bool { return !i.Version.Before(4, 1) }
 
 // runtime is the part of the overview that comes only with statistics, and so is asked for only when it is needed.
 type runtime struct {

@@ -49,10 +49,9 @@ func retryCycle(l *linter) {
 	for _, d := range l.spec.Delays {
 		ladders[topology.ExchangeID(d.VHost, d.Name)] = d.Levels() > 1
 	}
-	oldBroker := l.version.Known() && !l.version.AtLeast(3, 13)
 	for _, q := range l.queues {
 		limited := q.DeliveryLimit.Known() && q.DeliveryLimit.Value >= 0
-		throughLadder := oldBroker && ladders[q.deadLetterExchange()]
+		throughLadder := l.version.Before(3, 13) && ladders[q.deadLetterExchange()]
 		switch {
 		case !limited && !throughLadder || q.TTL.Set || !l.model.Returns(q.id()):
 		case limited:

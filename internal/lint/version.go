@@ -10,7 +10,7 @@ import (
 // removed reports a feature that went in a 4.x release: as an error from that release on, not at all on 3.x, and
 // otherwise as a warning.
 func (l *linter) removed(minor int, at place, message, fix string) {
-	if !l.version.Known() || l.version.AtLeast(4, 0) {
+	if !l.version.Before(4, 0) {
 		l.report(errorIf(l.version.AtLeast(4, minor)), at, message, fix)
 	}
 }

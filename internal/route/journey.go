@@ -135,7 +135,7 @@ func (m *Model) deliveryLimit(s *Settings) string {
 	switch limit := s.DeliveryLimit; {
 	case limit.Set && limit.Value >= 0:
 		return fmt.Sprintf("%d (%s)", limit.Value, limit.Source())
-	case !limit.Set && s.Type == topology.Quorum && (!m.opts.Version.Known() || m.opts.Version.AtLeast(4, 0)):
+	case !limit.Set && s.Type == topology.Quorum && !m.opts.Version.Before(4, 0):
 		return "20 (the default from RabbitMQ 4.0)"
 	default:
 		return ""

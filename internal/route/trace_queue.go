@@ -54,7 +54,7 @@ func (d *departure) closesCycle(queue topology.ID, version topology.Version) boo
 	for ; d != nil && d.cause != shovelled; d = d.before {
 		deaths = append(deaths, d)
 	}
-	if version.Known() && !version.AtLeast(3, 13) {
+	if version.Before(3, 13) {
 		deaths = shuffledByOldBroker(deaths)
 	}
 	first := slices.IndexFunc(deaths, func(d *departure) bool { return d.cause == rejected || d.from == queue })
@@ -101,6 +101,10 @@ func (t *tracer) queue(step *Step, id topology.ID, c traveller, onlyCopy bool) {
 		t.cycles++
 		c.held = c.held && onlyCopy
 		t.drop(step, c, id, "it has been dead-lettered from "+id.String()+" before and not rejected since, which RabbitMQ takes for a cycle")
+		return
+	}
+	if c.held && c.last.from == id && t.model.opts.Version.Before(3, 13) {
+		t.unknown(step, c, id, false, id.String()+" dead-letters to itself at least once, which stalls some releases before RabbitMQ 3.13")
 		return
 	}
 	t.entered[id]++
@@ -251,7 +255,7 @@ func (t *tracer) record(c traveller, id topology.ID, why cause) traveller {
 	added := topology.Table{}
 	for _, prefix := range []string{"x-first-death-", "x-last-death-"} {
 		first, v := prefix == "x-first-death-", t.model.opts.Version
-		if first && c.headers[prefix+"queue"] == nil || !first && (!v.Known() || v.AtLeast(3, 13)) {
+		if first && c.headers[prefix+"queue"] == nil || !first && !v.Before(3, 13) {
 			added[prefix+"queue"], added[prefix+"reason"] = topology.String(id.Name), topology.String(why)
 			added[prefix+"exchange"] = topology.String(c.exchange)
 		}

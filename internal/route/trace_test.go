@@ -114,6 +114,12 @@ delays: [{name: d, up_to: 3s, type: classic, to: {queue: w}}]`
 			spec: ladderLoop, scenario: twice, version: topology.Version{Major: 3, Minor: 10},
 			want: "w@0s d.2x1s@0s d.1x1s@2s w@3s d.2x1s@3s drop: it has been dead-lettered from queue d.1x1s before and not rejected since, which RabbitMQ takes for a cycle",
 		},
+		"old brokers stall on an at-least-once dead letter to the same queue": {
+			spec:     `queues: [{name: w, type: quorum, overflow: reject-publish, dead_letter: {queue: w, strategy: at-least-once}}]`,
+			scenario: route.Scenario{VHost: "/", Message: topology.Message{RoutingKey: "w"}, Reject: []string{"w"}},
+			version:  topology.Version{Major: 3, Minor: 10},
+			want:     "w@0s unknown: queue w dead-letters to itself at least once, which stalls some releases before RabbitMQ 3.13",
+		},
 		"a shovel to another vhost": {
 			spec:     "queues: [{name: q}]\nshovels: [{name: s, src_uri: 'amqp://', src_queue: q, dest_uri: 'amqp://u:p%2Fw@/b', dest_queue: r}]\n---\nvhost: b\nqueues: [{name: r}]",
 			scenario: toQueue("q"), want: "q@0s r@0s!",
