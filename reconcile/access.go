@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/warren/warren/internal/broker"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -38,7 +39,7 @@ func (d *draft) lockout(c *Change, passwordLost bool) string {
 		}
 	case topology.Permission:
 		if c.Action == Delete {
-			return "removes its permission in vhost " + topology.Quote(c.ID.VHost)
+			return "removes its permission in vhost " + words.Quote(c.ID.VHost)
 		}
 		needed := append(topology.All[topology.Resource](d.spec.Objects), topology.Queue{VHost: object.VHost, Name: broker.LockQueue})
 		if denied := denials(object, needed); len(denied) > 0 {
@@ -124,7 +125,7 @@ func (d *draft) refusals(permissions map[string]topology.Permission, unlocked ma
 	}
 	for vhost, permission := range permissions {
 		for _, denied := range denials(permission, writes[vhost]) {
-			refuse(denied.object, fmt.Sprintf("%s has no %s permission on %s in vhost %s", user, denied.right, denied.on, topology.Quote(vhost)),
+			refuse(denied.object, fmt.Sprintf("%s has no %s permission on %s in vhost %s", user, denied.right, denied.on, words.Quote(vhost)),
 				"grant it with rabbitmqctl set_permissions, or under permissions in the spec")
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/warren/warren/internal/lint"
 	"github.com/warren/warren/internal/replace"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -108,7 +109,7 @@ func checkCluster(spec *topology.Spec, broker topology.Broker) error {
 		return nil
 	}
 	return fmt.Errorf("the spec is for the cluster %s, but this is %s: check the URL, or the spec's cluster_name",
-		topology.Quote(spec.ClusterName), topology.Quote(broker.ClusterName))
+		words.Quote(spec.ClusterName), words.Quote(broker.ClusterName))
 }
 
 // checkChanges finds what this broker would refuse, now that its version, its plugins and the queue types are known.
@@ -166,7 +167,7 @@ func (d *draft) checkQueueLimits() {
 	for vhost, queues := range growing {
 		if limit, _ := topology.Get[topology.Limit](d.end(), maxQueuesID(vhost)); limit.Value >= 0 && queues > limit.Value {
 			d.fail(topology.CodeInvalid, limit.ID(),
-				fmt.Sprintf("vhost %s would have %d queues, and its max-queues is %d", topology.Quote(vhost), queues, limit.Value),
+				fmt.Sprintf("vhost %s would have %d queues, and its max-queues is %d", words.Quote(vhost), queues, limit.Value),
 				"raise the limit, or declare fewer queues")
 		}
 	}

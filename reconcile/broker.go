@@ -34,6 +34,12 @@ func Connect(connection Connection) (*Broker, error) {
 // Close drops the connections.
 func (b *Broker) Close() { _ = b.client.Close() }
 
+// Nodes returns the names of the cluster's members, sorted. They tell one cluster from another where none has a name.
+func (b *Broker) Nodes(ctx context.Context) ([]string, error) {
+	nodes, err := b.client.Nodes(ctx)
+	return slices.Sorted(maps.Keys(nodes)), err
+}
+
 // ReadAhead starts reading the routing of vhosts, so that it overlaps with loading a spec: see spec.Options.Preview.
 // The next Plan or Apply starts from what was read, so it should follow at once.
 func (b *Broker) ReadAhead(ctx context.Context, vhosts []string) {

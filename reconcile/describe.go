@@ -18,7 +18,7 @@ func describeFields(fields []FieldChange) string {
 			}
 			return f.Unit.Format(v)
 		}
-		described[i] = fmt.Sprintf("%s %s -> %s", topology.Quote(f.Name), show(f.Old), show(f.New))
+		described[i] = fmt.Sprintf("%s %s -> %s", words.Quote(f.Name), show(f.Old), show(f.New))
 	}
 	return strings.Join(described, ", ")
 }

@@ -95,7 +95,7 @@ func (d *draft) findMassDelete() {
 	for vhost, n := range byVHost {
 		message := fmt.Sprintf("%d of the %d queues and exchanges that the spec owns would be deleted", going, owned)
 		if n < going {
-			message += fmt.Sprintf(", %d of them in vhost %s", n, topology.Quote(vhost))
+			message += fmt.Sprintf(", %d of them in vhost %s", n, words.Quote(vhost))
 		}
 		d.fail(topology.HazardMassDelete, topology.VHostID(vhost), message, "check that no file of the spec is missing or empty")
 	}

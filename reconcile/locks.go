@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/warren/warren/internal/broker"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -60,7 +61,7 @@ func (l *locks) take(ctx context.Context, vhosts []string) (waited bool, err err
 		deadline := time.Now().Add(cmp.Or(l.opts.LockTimeout, DefaultLockTimeout))
 		for i := busy; i < len(vhosts) && err == nil; i++ {
 			_, results[i] = l.client.Lock(ctx, vhosts[i], max(time.Until(deadline).Round(time.Millisecond), 0), func() {
-				l.doing("waiting for another apply of vhost " + topology.Quote(vhosts[i]))
+				l.doing("waiting for another apply of vhost " + words.Quote(vhosts[i]))
 			})
 			if _, refused := errors.AsType[*broker.NoLockError](results[i]); !refused {
 				err = results[i]

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/units"
 	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
@@ -63,17 +64,17 @@ func policyEffects(queue topology.Queue, before, after route.Settings) (effects 
 		// The size is a statistic, so zero beside a message only means that it is old.
 		add(loss, func(a topology.Activity) bool {
 			return !a.Empty() && (a.Bytes == nil || *a.Bytes == 0 || *a.Bytes > limit.Value)
-		}, "would cut it to "+topology.FormatSize(limit.Value)+" of messages")
+		}, "would cut it to "+units.FormatSize(limit.Value)+" of messages")
 	}
 	if lowered(before.Expires, after.Expires) {
-		add(loss, notEmpty, "would delete it, messages and all, after "+topology.FormatDuration(after.Expires.Value)+" without a consumer")
+		add(loss, notEmpty, "would delete it, messages and all, after "+units.FormatDuration(after.Expires.Value)+" without a consumer")
 	}
 	if mayHoldDeadLetters(before) && !after.AtLeastOnce.Value {
 		add(loss, notEmpty, "would end at-least-once dead-lettering, which discards the dead letters not yet delivered")
 	}
 	if lowered(before.TTL, after.TTL) {
 		add(risk{code: topology.CodeOldDeadlines, warning: true}, notEmpty,
-			"sets a TTL of "+topology.FormatDuration(after.TTL.Value)+" only for new ones: the old keep their deadline, and hold up those behind them")
+			"sets a TTL of "+units.FormatDuration(after.TTL.Value)+" only for new ones: the old keep their deadline, and hold up those behind them")
 	}
 	return effects
 }
@@ -149,6 +150,6 @@ func maxAge(stream topology.Queue, s route.Settings) (time.Duration, bool) {
 			text, set = byPolicy, true
 		}
 	}
-	age, _ := topology.ParseMaxAge(text)
+	age, _ := units.ParseMaxAge(text)
 	return age, set
 }

@@ -5,6 +5,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -80,7 +81,7 @@ func groupBindings(entries []*entry, comments map[topology.ID]string) []*entry {
 		b, _ := e.resource.(topology.Binding)
 		key := b.RoutingKey
 		b.RoutingKey = ""
-		same := sameness{ends: b.ID(), mode: e.Mode, allow: topology.Alternatives(e.Allow), comment: comments[e.id]}
+		same := sameness{ends: b.ID(), mode: e.Mode, allow: words.Alternatives(e.Allow), comment: comments[e.id]}
 		if groups[same] == nil {
 			groups[same] = &bindings{Binding: b}
 			firsts, ordered = append(firsts, e), append(ordered, groups[same])

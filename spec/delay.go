@@ -7,6 +7,8 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/warren/warren/internal/units"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -38,7 +40,7 @@ var tier = codec[topology.Tier]{
 		return t
 	},
 	write: func(w *writer, t topology.Tier) *item {
-		if t.Spelling == "" || t.Spelling == topology.FormatDuration(t.Duration) {
+		if t.Spelling == "" || t.Spelling == units.FormatDuration(t.Duration) {
 			return duration.write(w, t.Duration)
 		}
 		return quoted(t.Spelling)
@@ -109,7 +111,7 @@ var delayMapping = &mapping[delay]{
 	},
 }
 
-func delayName(name string) string { return "delay " + topology.Quote(name) }
+func delayName(name string) string { return "delay " + words.Quote(name) }
 
 var delaysSection = field[document]{
 	key: "delays", doc: "Exchanges that hold messages for a time, built from TTL queues and dead-lettering.",

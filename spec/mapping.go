@@ -8,6 +8,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -211,7 +212,7 @@ func suggestKey(typed string, keys []string) string {
 	if typed == "vhost" && !slices.Contains(keys, "vhost") {
 		return `vhost goes at the top of a document; start another with "---"`
 	}
-	if fix := topology.DidYouMean(typed, slices.Values(keys)); fix != "" || !strings.HasPrefix(typed, "x-") || !slices.Contains(keys, "arguments") {
+	if fix := words.DidYouMean(typed, slices.Values(keys)); fix != "" || !strings.HasPrefix(typed, "x-") || !slices.Contains(keys, "arguments") {
 		return fix
 	}
 	return "put it under arguments"

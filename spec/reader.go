@@ -10,6 +10,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -62,7 +63,7 @@ func (r *reader) stop(message string) {
 // fail reports a mistake in the field that is being read.
 func (r *reader) fail(n *yaml.Node, message, fix string) {
 	if r.path != "" {
-		message, r.faults = topology.Quote(r.path)+": "+message, append(r.faults, r.path)
+		message, r.faults = words.Quote(r.path)+": "+message, append(r.faults, r.path)
 	}
 	r.report(r.position(n), message, fix)
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -45,9 +46,9 @@ func (a *assembler) missing(id topology.ID) (message, fix string) {
 		}
 	}
 	if len(vhosts) > 0 {
-		return message + " in vhost " + topology.Quote(id.VHost), "vhost " + topology.Quote(slices.Min(vhosts)) + " has one; each document names its own vhost"
+		return message + " in vhost " + words.Quote(id.VHost), "vhost " + words.Quote(slices.Min(vhosts)) + " has one; each document names its own vhost"
 	}
-	return message, orElse(topology.DidYouMean(id.Name, slices.Values(names)), fix)
+	return message, orElse(words.DidYouMean(id.Name, slices.Values(names)), fix)
 }
 
 // orElse puts a suggestion, if there is one, before the general way to mend a mistake.
@@ -111,7 +112,7 @@ func (a *assembler) checkOwnership(e *entry, ignores func(string) bool) {
 		a.fail(e, "name", "it is reserved for RabbitMQ, federation or Warren itself, like all that is named amq.* or warren.*", "")
 	}
 	if i := slices.IndexFunc(names, ignores); i >= 0 {
-		a.fail(e, "name", topology.Quote(names[i])+" matches ignore, so it would never be applied", "narrow the glob, or remove this")
+		a.fail(e, "name", words.Quote(names[i])+" matches ignore, so it would never be applied", "narrow the glob, or remove this")
 	}
 }
 

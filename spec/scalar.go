@@ -9,6 +9,8 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/warren/warren/internal/units"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -55,16 +57,16 @@ var (
 	boolean = scalar(booleanSchema, "true or false", "", parseBool, strconv.FormatBool)
 	integer = scalar(integerSchema, "a whole number", "", parseInt, formatInt)
 
-	duration = scalar(durationSchema, "a duration", durationFix, succeeds(topology.ParseDuration), topology.FormatDuration)
+	duration = scalar(durationSchema, "a duration", durationFix, succeeds(units.ParseDuration), units.FormatDuration)
 	// milliseconds leaves the range of a bare number to be checked with the setting that it is for.
 	milliseconds = scalar(durationSchema, "a duration", durationFix,
 		orInteger(func(text string) (int64, error) {
-			d, err := topology.ParseDuration(text)
+			d, err := units.ParseDuration(text)
 			return d.Milliseconds(), err
 		}),
 		func(ms int64) string { return topology.UnitMilliseconds.Format(topology.Int(ms)) })
 	seconds = scalar(durationSchema, "a number of seconds", "", orInteger(parseSeconds), formatInt)
-	size    = scalar(sizeSchema, "a size", "write 64MiB, 1GB or a whole number of bytes", orInteger(topology.ParseSize), topology.FormatSize)
+	size    = scalar(sizeSchema, "a size", "write 64MiB, 1GB or a whole number of bytes", orInteger(units.ParseSize), units.FormatSize)
 	age     = scalar(ageSchema, "an age", "write whole seconds or more, such as 12h, 7d, 1M (a month) or 1Y", parseAge, func(s string) string { return s })
 
 	queueType = enum(topology.Classic, topology.Quorum, topology.Stream)
@@ -113,7 +115,7 @@ func parseInt(text string) (int64, bool) {
 func formatInt(n int64) string { return strconv.FormatInt(n, 10) }
 
 func parseSeconds(text string) (int64, error) {
-	d, err := topology.ParseDuration(text)
+	d, err := units.ParseDuration(text)
 	if d%time.Second != 0 {
 		err = strconv.ErrRange
 	}
@@ -130,7 +132,7 @@ func parseAge(text string) (string, bool) {
 	if brokerAge.MatchString(text) {
 		return text, true
 	}
-	d, err := topology.ParseDuration(text)
+	d, err := units.ParseDuration(text)
 	for i, unit := range []time.Duration{24 * time.Hour, time.Hour, time.Minute, time.Second} {
 		if err == nil && d%unit == 0 {
 			return strconv.FormatInt(int64(d/unit), 10) + "Dhms"[i:i+1], true
@@ -139,17 +141,17 @@ func parseAge(text string) (string, bool) {
 	return "", false
 }
 
-// enum makes a codec for one of the words, in any case and with - or _.
-func enum[S ~string](words ...S) codec[S] {
-	return enumOr(words, func(r *reader, n *yaml.Node, typed, suggestion string) {
-		r.fail(n, r.shown(typed)+" is not "+topology.Alternatives(words), suggestion)
+// enum makes a codec for one of the choices, in any case and with - or _.
+func enum[S ~string](choices ...S) codec[S] {
+	return enumOr(choices, func(r *reader, n *yaml.Node, typed, suggestion string) {
+		r.fail(n, r.shown(typed)+" is not "+words.Alternatives(choices), suggestion)
 	})
 }
 
 // enumOr is enum with its own report of any other word.
-func enumOr[S ~string](words []S, refuse func(r *reader, n *yaml.Node, typed, suggestion string)) codec[S] {
-	names := make([]string, len(words))
-	for i, word := range words {
+func enumOr[S ~string](choices []S, refuse func(r *reader, n *yaml.Node, typed, suggestion string)) codec[S] {
+	names := make([]string, len(choices))
+	for i, word := range choices {
 		names[i] = string(word)
 	}
 	return codec[S]{
@@ -158,7 +160,7 @@ func enumOr[S ~string](words []S, refuse func(r *reader, n *yaml.Node, typed, su
 			typed, ok := r.text(n)
 			word, known := findWord(typed, names)
 			if ok && !known {
-				refuse(r, n, typed, topology.DidYouMean(typed, slices.Values(names)))
+				refuse(r, n, typed, words.DidYouMean(typed, slices.Values(names)))
 			}
 			return S(word)
 		},

@@ -8,6 +8,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/warren/warren/internal/lint"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -171,7 +172,7 @@ func externalField[T any]() field[T] {
 func (r *reader) refuseSettings() {
 	for _, f := range r.declaration.Fields {
 		if !slices.Contains([]string{"name", "type", "external", "absent", "allow"}, f.Name) {
-			r.report(f.Position, topology.Quote(f.Name)+" has no effect, since an external object is never changed", "remove it, or remove external")
+			r.report(f.Position, words.Quote(f.Name)+" has no effect, since an external object is never changed", "remove it, or remove external")
 			return
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -80,7 +81,7 @@ var testMapping = &mapping[test]{
 	},
 }
 
-func testName(t test) string { return "test " + topology.Quote(t.Name) }
+func testName(t test) string { return "test " + words.Quote(t.Name) }
 
 var testsSection = field[document]{
 	key: "tests", doc: "Claims about where messages go, which warren test checks.", schema: sectionOf(testMapping.schema), anyMode: true,

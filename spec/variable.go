@@ -8,6 +8,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -104,7 +105,7 @@ func (r *reader) lookup(n *yaml.Node, name, fallback string) (string, bool) {
 		return strings.TrimPrefix(fallback, ":-"), true
 	}
 	if !set {
-		fix := orElse(topology.DidYouMean(name, maps.Keys(r.vars)), "set it with --var "+name+"=..., --var-file or "+environPrefix+name)
+		fix := orElse(words.DidYouMean(name, maps.Keys(r.vars)), "set it with --var "+name+"=..., --var-file or "+environPrefix+name)
 		r.fail(n, "the variable "+name+" is not set", fix)
 	}
 	return value, set

@@ -1,5 +1,7 @@
 package topology
 
+import "github.com/warren/warren/internal/words"
+
 // Binding routes messages from an exchange to a queue or to another exchange.
 // No [State] holds the default exchange's implicit bindings.
 type Binding struct {
@@ -21,13 +23,13 @@ func (b Binding) ID() ID {
 	switch {
 	case len(b.Arguments) == 0 && b.RoutingKey == "":
 	case len(b.Arguments) == 0:
-		detail = "[" + Quote(b.RoutingKey) + "]"
+		detail = "[" + words.Quote(b.RoutingKey) + "]"
 	case b.RoutingKey == "":
 		detail = b.Arguments.String()
 	default:
-		detail = "[" + Quote(b.RoutingKey) + "] " + b.Arguments.String()
+		detail = "[" + words.Quote(b.RoutingKey) + "] " + b.Arguments.String()
 	}
-	return ID{Kind: KindBinding, VHost: b.VHost, Name: Quote(b.Source) + arrow + Quote(b.Destination), Detail: detail}
+	return ID{Kind: KindBinding, VHost: b.VHost, Name: words.Quote(b.Source) + arrow + words.Quote(b.Destination), Detail: detail}
 }
 
 // From identifies the source exchange.

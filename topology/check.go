@@ -2,7 +2,6 @@ package topology
 
 import (
 	"fmt"
-	"iter"
 	"maps"
 	"math"
 	"regexp"
@@ -10,7 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/agnivade/levenshtein"
+	"github.com/warren/warren/internal/words"
 )
 
 // CodeSuspect is a setting that the broker stores and then ignores, or that only a plugin or a newer release could
@@ -141,7 +140,7 @@ func (d Domain) Allows(value Value) bool {
 func (d Domain) describe() string {
 	switch {
 	case d.Words != nil:
-		return Alternatives(d.Words)
+		return words.Alternatives(d.Words)
 	case d.Shape == ShapeText:
 		return "text"
 	case d.Shape == ShapeBool:
@@ -164,7 +163,7 @@ func (c *checker) value(code Code, field string, d Domain, value Value) bool {
 	}
 	var fix string
 	if text, ok := value.(String); ok {
-		fix = DidYouMean(string(text), slices.Values(d.Words))
+		fix = words.DidYouMean(string(text), slices.Values(d.Words))
 	}
 	c.report(code, field, fix, "%s must be %s, not %s", field, d.describe(), d.Unit.Format(Redact(value)))
 	return false
@@ -172,57 +171,9 @@ func (c *checker) value(code Code, field string, d Domain, value Value) bool {
 
 // unknown reports a key that RabbitMQ refuses, unless a plugin or a newer release has added it.
 func (c *checker) unknown(field, what, key string, known Settings) {
-	fix := DidYouMean(key, maps.Keys(known))
+	fix := words.DidYouMean(key, maps.Keys(known))
 	if fix == "" {
 		fix = "remove it, unless a plugin or a newer release adds it"
 	}
-	c.suspect(field, fix, "%s is not a known %s", Quote(key), what)
-}
-
-// Alternatives lists words as "a, b or c".
-func Alternatives[S ~string](words []S) string {
-	var text strings.Builder
-	for i, word := range words {
-		switch {
-		case i == 0:
-		case i == len(words)-1:
-			text.WriteString(" or ")
-		default:
-			text.WriteString(", ")
-		}
-		text.WriteString(string(word))
-	}
-	return text.String()
-}
-
-// DidYouMean suggests the known word that the typed one is a likely slip for, or returns "".
-func DidYouMean(typed string, known iter.Seq[string]) string {
-	if word, ok := nearest(typed, known, min(3, (len(typed)+2)/3)); ok {
-		return "did you mean " + Quote(word) + "?"
-	}
-	return ""
-}
-
-// nearest finds the known word that is fewest edits away, and at most limit, apart from case and separators.
-func nearest(typed string, known iter.Seq[string], limit int) (best string, found bool) {
-	typed = bareWord(typed)
-	for word := range known {
-		bare := bareWord(word)
-		if len(bare) > len(typed)+limit || len(typed) > len(bare)+limit {
-			continue
-		}
-		if distance := levenshtein.ComputeDistance(typed, bare); distance < limit || distance == limit && (!found || word < best) {
-			best, found, limit = word, true, distance
-		}
-	}
-	return best, found
-}
-
-func bareWord(word string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '-' || r == '_' || r == ' ' {
-			return -1
-		}
-		return r
-	}, strings.ToLower(word))
+	c.suspect(field, fix, "%s is not a known %s", words.Quote(key), what)
 }

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/warren/warren/internal/words"
 )
 
 func (c *checker) vhost(v VHost) {
@@ -29,7 +31,7 @@ func (c *checker) limit(kind Kind, field, name string, value Value) {
 		return
 	}
 	names := slices.Sorted(maps.Keys(settings[kind]))
-	c.refuse(field, DidYouMean(name, slices.Values(names)), "a limit must be %s, not %s", Alternatives(names), Quote(name))
+	c.refuse(field, words.DidYouMean(name, slices.Values(names)), "a limit must be %s, not %s", words.Alternatives(names), words.Quote(name))
 }
 
 var (
@@ -42,12 +44,12 @@ func (c *checker) user(u User) {
 	c.name("name", u.Name)
 	c.tags(u.Tags)
 	for _, tag := range u.Tags {
-		meant, near := nearest(tag, slices.Values(userTags), 2)
+		meant, near := words.Nearest(tag, slices.Values(userTags), 2)
 		if tag == "admin" {
 			meant, near = TagAdministrator, true
 		}
 		if near && meant != tag {
-			c.suspect("tags", "did you mean "+meant+"?", "the tag %s grants nothing", Quote(tag))
+			c.suspect("tags", "did you mean "+meant+"?", "the tag %s grants nothing", words.Quote(tag))
 		}
 	}
 	for _, name := range u.Limits.Keys() {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/warren/warren/internal/words"
 )
 
 const (
@@ -65,7 +67,7 @@ func (c *checker) queue(q Queue) {
 			continue
 		}
 		if left := c.argument(argument, q.Arguments[key], types, because); len(left) < len(types) {
-			types, because = left, ArgumentField(key)+" is only for "+Alternatives(argument.Types)+" queues"
+			types, because = left, ArgumentField(key)+" is only for "+words.Alternatives(argument.Types)+" queues"
 		}
 	}
 	c.deadLetter(q)
@@ -84,7 +86,7 @@ func (c *checker) argument(argument Argument, value Value, types []QueueType, be
 	left := slices.DeleteFunc(slices.Clone(types), func(t QueueType) bool { return !slices.Contains(argument.Types, t) })
 	if len(left) == 0 {
 		c.report(code, field, "remove it, or change the queue's type", "%s is only for %s queues, and %s",
-			field, Alternatives(argument.Types), because)
+			field, words.Alternatives(argument.Types), because)
 		return types
 	}
 	if argument.Key == ArgDeliveryLimit || argument.Key == "x-queue-master-locator" { // the broker stores any value
@@ -117,8 +119,8 @@ func (c *checker) deadLetter(q Queue) {
 
 // misspelt reports an unknown argument that is a slip for a known one. Any other may be a plugin's or the user's own.
 func (c *checker) misspelt(key string, known stems) {
-	if meant, ok := nearest(stem(key), maps.Keys(known), min(2, len(key)/6)); ok {
-		c.suspect(ArgumentField(key), "did you mean "+known[meant]+"?", "RabbitMQ ignores the argument %s", Quote(key))
+	if meant, ok := words.Nearest(stem(key), maps.Keys(known), min(2, len(key)/6)); ok {
+		c.suspect(ArgumentField(key), "did you mean "+known[meant]+"?", "RabbitMQ ignores the argument %s", words.Quote(key))
 	}
 }
 
@@ -128,7 +130,7 @@ type stems map[string]string
 var queueStems, exchangeStems = stemsOf(KindQueue), stemsOf(KindExchange)
 
 // stem is an argument's key without what people get wrong most: the x-, the case and the separators.
-func stem(key string) string { return strings.TrimPrefix(bareWord(key), "x") }
+func stem(key string) string { return strings.TrimPrefix(words.Bare(key), "x") }
 
 func stemsOf(kind Kind) stems {
 	known := stems{}
@@ -181,8 +183,8 @@ func (c *checker) exchangeType(field, kind string) {
 	if slices.Contains(standardExchangeTypes, kind) || strings.HasPrefix(kind, "x-") {
 		return
 	}
-	c.refuse(field, DidYouMean(kind, slices.Values(standardExchangeTypes)),
-		"%s must be direct, fanout, topic, headers or a plugin's x-... type, not %s", field, Quote(RedactText(kind)))
+	c.refuse(field, words.DidYouMean(kind, slices.Values(standardExchangeTypes)),
+		"%s must be direct, fanout, topic, headers or a plugin's x-... type, not %s", field, words.Quote(RedactText(kind)))
 }
 
 func (c *checker) binding(b Binding) {
@@ -203,8 +205,8 @@ func (c *checker) binding(b Binding) {
 			"a ~ in the routing key of a binding with arguments makes the management API fail to list any binding of the vhost")
 	}
 	for _, key := range b.Arguments.Keys() {
-		if key != argMatch && bareWord(key) == bareWord(argMatch) {
-			c.suspect(ArgumentField(key), "did you mean x-match?", "%s does not set how headers are matched", Quote(key))
+		if key != argMatch && words.Bare(key) == words.Bare(argMatch) {
+			c.suspect(ArgumentField(key), "did you mean x-match?", "%s does not set how headers are matched", words.Quote(key))
 		}
 	}
 }
@@ -246,7 +248,7 @@ func (c *checker) wireSize(argument, key string, value Value) int {
 	size := len(key) + 6
 	switch v := value.(type) {
 	case Null:
-		c.refuse(ArgumentField(argument), "remove it", "RabbitMQ refuses null in the argument %s", Quote(argument))
+		c.refuse(ArgumentField(argument), "remove it", "RabbitMQ refuses null in the argument %s", words.Quote(argument))
 	case String:
 		size += len(v)
 	case List:

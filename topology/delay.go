@@ -9,16 +9,18 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/warren/warren/internal/units"
 )
 
 // TierHeader is the header in which a publisher names the tier of a delay.
 const TierHeader = "delay"
 
 // TierName is the value of [TierHeader] that picks the tier with this waiting time, however the spec spells it.
-func TierName(wait time.Duration) string { return inOneUnit(wait) }
+func TierName(wait time.Duration) string { return units.InOneUnit(wait) }
 
-// LadderHeader is the header that sends a message through one level of a ladder.
-func LadderHeader(level int) string { return "delay-" + strconv.Itoa(level) }
+// ladderHeader is the header that sends a message through one level of a ladder.
+func ladderHeader(level int) string { return "delay-" + strconv.Itoa(level) }
 
 // Delay holds the messages published to the exchange Name, and then passes them on.
 //
@@ -82,12 +84,12 @@ func (d Delay) Headers(wait time.Duration) (Table, error) {
 		return nil, errors.New("a ladder needs a longest delay and a resolution, both above zero")
 	}
 	if wait > d.UpTo {
-		return nil, fmt.Errorf("%s is beyond the ladder, which goes up to %s", FormatDuration(wait), FormatDuration(d.UpTo))
+		return nil, fmt.Errorf("%s is beyond the ladder, which goes up to %s", units.FormatDuration(wait), units.FormatDuration(d.UpTo))
 	}
 	headers := Table{}
 	for level := range d.Levels() {
 		if d.steps(wait)>>level&1 == 1 {
-			headers[LadderHeader(level)] = Bool(true)
+			headers[ladderHeader(level)] = Bool(true)
 		}
 	}
 	return headers, nil
@@ -96,7 +98,7 @@ func (d Delay) Headers(wait time.Duration) (Table, error) {
 func (d Delay) tierHeaders(wait time.Duration) (Table, error) {
 	switch {
 	case !slices.ContainsFunc(d.After, func(t Tier) bool { return t.Duration == wait }):
-		return nil, fmt.Errorf("there is no tier of %s, only %s", FormatDuration(wait), d.Times())
+		return nil, fmt.Errorf("there is no tier of %s, only %s", units.FormatDuration(wait), d.Times())
 	case len(d.After) == 1:
 		return Table{}, nil
 	default:
@@ -107,11 +109,11 @@ func (d Delay) tierHeaders(wait time.Duration) (Table, error) {
 // Times says how long the delay holds a message: "30m", "10s, 1m, 5m" or "up to 1d in steps of 1s".
 func (d Delay) Times() string {
 	if len(d.After) == 0 {
-		return fmt.Sprintf("up to %s in steps of %s", FormatDuration(d.UpTo), FormatDuration(d.Resolution))
+		return fmt.Sprintf("up to %s in steps of %s", units.FormatDuration(d.UpTo), units.FormatDuration(d.Resolution))
 	}
 	var times []string
 	for _, tier := range d.After {
-		if text := FormatDuration(tier.Duration); !slices.Contains(times, text) {
+		if text := units.FormatDuration(tier.Duration); !slices.Contains(times, text) {
 			times = append(times, text)
 		}
 	}
@@ -179,7 +181,7 @@ func (b delayBuilder) tier(ttl time.Duration, via string) ID {
 	case b.To.Queue != "": // the default exchange would overwrite the routing key
 		exchange = b.forward(via, QueueID(b.VHost, b.To.Queue)).Name
 	}
-	return b.queue(inOneUnit(ttl), ttl, exchange, key)
+	return b.queue(units.InOneUnit(ttl), ttl, exchange, key)
 }
 
 // forward adds an exchange that passes everything to the destination.
@@ -215,12 +217,12 @@ func (b delayBuilder) ladder() ID {
 	}
 	below = b.forward("out", below)
 	for level := range b.Levels() {
-		suffix := strconv.Itoa(1<<level) + "x" + inOneUnit(b.Resolution)
+		suffix := strconv.Itoa(1<<level) + "x" + units.InOneUnit(b.Resolution)
 		queue := b.queue(suffix, b.Resolution<<level, below.Name, nil)
 		below = b.exchange(suffix, Headers, below.Name)
 		// Some clients can only send headers as text.
-		b.bind(below.Name, queue, Table{LadderHeader(level): Bool(true)})
-		b.bind(below.Name, queue, Table{LadderHeader(level): String("true")})
+		b.bind(below.Name, queue, Table{ladderHeader(level): Bool(true)})
+		b.bind(below.Name, queue, Table{ladderHeader(level): String("true")})
 	}
 	return below
 }
@@ -249,7 +251,7 @@ func DelayOf(r Resource) (name string, ok bool) {
 			return "", false
 		}
 		times, _ := strconv.ParseInt(match[1], 10, 64)
-		unit, err := ParseDuration(match[2])
+		unit, err := units.ParseDuration(match[2])
 		return name, err == nil && ttl == max(times, 1)*unit.Milliseconds()
 	default:
 		return "", false

@@ -1,6 +1,7 @@
 package topology_test
 
 import (
+	"fmt"
 	"reflect"
 	"testing"
 	"time"
@@ -49,7 +50,7 @@ func TestALaddersHeadersAddUpToTheDelay(t *testing.T) {
 		headers, err := d.Headers(wait)
 		var sum time.Duration
 		for level := range d.Levels() {
-			if headers[topology.LadderHeader(level)] != nil {
+			if headers[fmt.Sprint("delay-", level)] != nil {
 				sum += time.Second << level
 			}
 		}

@@ -74,7 +74,7 @@ func (p Position) String() string {
 	return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column)
 }
 
-// Finding is a spec error, a lint result or a hazard. Its texts hold no secrets, and names in them pass through [Quote].
+// Finding is a spec error, a lint result or a hazard. Its texts hold no secrets, and are safe to print.
 type Finding struct {
 	Code     Code
 	Severity Severity

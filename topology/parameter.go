@@ -1,5 +1,7 @@
 package topology
 
+import "github.com/warren/warren/internal/words"
+
 // The parameter components that are kinds of their own.
 const (
 	ComponentShovel             = "shovel"
@@ -22,7 +24,7 @@ func (p Parameter) ID() ID {
 	case ComponentFederationUpstream:
 		return ID{Kind: KindFederationUpstream, VHost: p.VHost, Name: p.Name}
 	default:
-		return ID{Kind: KindParameter, VHost: p.VHost, Name: p.Name, Detail: "(" + Quote(p.Component) + ")"}
+		return ID{Kind: KindParameter, VHost: p.VHost, Name: p.Name, Detail: "(" + words.Quote(p.Component) + ")"}
 	}
 }
 

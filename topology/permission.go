@@ -1,5 +1,7 @@
 package topology
 
+import "github.com/warren/warren/internal/words"
+
 // Permission is what a user may do in a vhost: three patterns over the names of queues and exchanges.
 type Permission struct {
 	VHost     string
@@ -43,7 +45,7 @@ type TopicPermission struct {
 
 // ID implements [Resource].
 func (p TopicPermission) ID() ID {
-	return ID{Kind: KindTopicPermission, VHost: p.VHost, Name: p.User, Detail: "on " + Quote(p.Exchange)}
+	return ID{Kind: KindTopicPermission, VHost: p.VHost, Name: p.User, Detail: "on " + words.Quote(p.Exchange)}
 }
 
 // Fields implements [Resource].

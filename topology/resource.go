@@ -2,10 +2,9 @@ package topology
 
 import (
 	"cmp"
-	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
+
+	"github.com/warren/warren/internal/words"
 )
 
 // ID identifies an object. VHost is empty for global kinds, vhosts among them.
@@ -29,7 +28,7 @@ func (id ID) Home() string {
 func (id ID) Label() string {
 	name := id.Name
 	if id.Kind != KindBinding { // a binding's name is made of quoted names
-		name = Quote(name)
+		name = words.Quote(name)
 	}
 	if id.Detail == "" {
 		return name
@@ -97,18 +96,6 @@ func (f Field) Shown() Value {
 		return String(Hidden)
 	}
 	return Redact(f.Value)
-}
-
-// Quote returns a name as it is if it reads as one word, and as a Go string literal otherwise, so that no name can
-// pass for other text or reach a terminal as a control sequence.
-func Quote(name string) string {
-	plain := name != "" && !strings.ContainsFunc(name, func(r rune) bool {
-		return r == ' ' || r == '"' || r == '[' || r == ']' || r == utf8.RuneError || !unicode.IsPrint(r)
-	})
-	if plain {
-		return name
-	}
-	return strconv.Quote(name)
 }
 
 // tableFields lists a table's entries as fields named prefix + key.

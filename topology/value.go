@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/warren/warren/internal/words"
 )
 
 // Value is an argument, a header or a parameter: a [String], [Int], [Float], [Bool], [List], [Table] or [Null].
@@ -66,7 +68,7 @@ func (v List) String() string {
 func (t Table) String() string {
 	entries := make([]string, 0, len(t))
 	for _, key := range t.Keys() {
-		entries = append(entries, Quote(key)+": "+t[key].String())
+		entries = append(entries, words.Quote(key)+": "+t[key].String())
 	}
 	return "{" + strings.Join(entries, ", ") + "}"
 }

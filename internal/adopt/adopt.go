@@ -210,5 +210,5 @@ func describe(id topology.ID) string {
 	if id.VHost == "" {
 		return id.String()
 	}
-	return id.String() + " in vhost " + topology.Quote(id.VHost)
+	return id.String() + " in vhost " + words.Quote(id.VHost)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/warren/warren/internal/broker"
 	"github.com/warren/warren/internal/definitions"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -50,9 +51,9 @@ func FromBroker(ctx context.Context, c *broker.Client, vhosts []string, keepHash
 			return id.Home() != "" && (query.VHosts[id.Home()] == nil || slices.Contains(denied.VHosts[id.Home()], topology.KindQueue))
 		})
 		if !account.HasTag(topology.TagMonitoring) {
-			notes = append(notes, "user "+topology.Quote(account.Name)+" sees only the vhosts where it has a permission")
+			notes = append(notes, "user "+words.Quote(account.Name)+" sees only the vhosts where it has a permission")
 		}
-	} else if err := narrow(state, vhosts, "user "+topology.Quote(account.Name)+" sees"); err != nil {
+	} else if err := narrow(state, vhosts, "user "+words.Quote(account.Name)+" sees"); err != nil {
 		return Result{}, err
 	}
 	for _, vhost := range vhosts {
@@ -88,17 +89,17 @@ func exportQuery(ctx context.Context, c *broker.Client, vhosts []string) (broker
 }
 
 func deniedNotes(denied broker.Query, account topology.User) (notes []string) {
-	who, kinds := "user "+topology.Quote(account.Name), denied.Global
+	who, kinds := "user "+words.Quote(account.Name), denied.Global
 	for _, vhost := range slices.Sorted(maps.Keys(denied.VHosts)) {
 		if slices.Contains(denied.VHosts[vhost], topology.KindQueue) {
-			notes = append(notes, fmt.Sprintf("left out vhost %s, where %s has no permission", topology.Quote(vhost), who))
+			notes = append(notes, fmt.Sprintf("left out vhost %s, where %s has no permission", words.Quote(vhost), who))
 		} else {
 			kinds = append(kinds, denied.VHosts[vhost]...)
 		}
 	}
 	if slices.Sort(kinds); len(kinds) > 0 {
 		notes = append(notes, fmt.Sprintf("left out any %s: %s may not list them, and an administrator may",
-			strings.ReplaceAll(topology.Alternatives(slices.Compact(kinds)), "_", " "), who))
+			strings.ReplaceAll(words.Alternatives(slices.Compact(kinds)), "_", " "), who))
 	}
 	return notes
 }
@@ -107,8 +108,8 @@ func deniedNotes(denied broker.Query, account topology.User) (notes []string) {
 func narrow(state topology.State, vhosts []string, source string) error {
 	for _, vhost := range vhosts {
 		if !state.Has(topology.VHostID(vhost)) {
-			hint := topology.DidYouMean(vhost, slices.Values(vhostNames(state)))
-			return errors.New(strings.TrimSuffix(source+" no vhost "+topology.Quote(vhost)+"; "+hint, "; "))
+			hint := words.DidYouMean(vhost, slices.Values(vhostNames(state)))
+			return errors.New(strings.TrimSuffix(source+" no vhost "+words.Quote(vhost)+"; "+hint, "; "))
 		}
 	}
 	maps.DeleteFunc(state, func(id topology.ID, _ topology.Resource) bool { return !slices.Contains(vhosts, id.Home()) })

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/warren/warren/internal/words"
+
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warren/warren/topology"
@@ -48,7 +50,7 @@ func (c *Client) acquire(ctx context.Context, vhost string, timeout time.Duratio
 	if held == nil {
 		hangUp(conn)
 		return nil, cmp.Or(err, fmt.Errorf("another run still holds the lock of vhost %s after %s; try again, or raise --lock-timeout",
-			topology.Quote(vhost), timeout.Round(100*time.Millisecond)))
+			words.Quote(vhost), timeout.Round(100*time.Millisecond)))
 	}
 	held.exchangeTypes = broker.ExchangeTypes
 	return held, nil
@@ -86,7 +88,7 @@ func (c *Client) tryLock(ctx context.Context, vhost string, conn *amqp.Connectio
 			return nil, err
 		}
 	}
-	return nil, fmt.Errorf("each lock of vhost %s is on a node that is down; start those nodes, or remove them from the cluster", topology.Quote(vhost))
+	return nil, fmt.Errorf("each lock of vhost %s is on a node that is down; start those nodes, or remove them from the cluster", words.Quote(vhost))
 }
 
 func (l *lock) take() (*amqp.Channel, error) {
@@ -118,9 +120,9 @@ func (l *lock) explain(err error) error {
 	switch {
 	case hasCode(err, amqp.AccessRefused):
 		return &NoLockError{reason: fmt.Sprintf("the account needs the configure and read permissions on %s in vhost %s",
-			l.queue, topology.Quote(l.vhost))}
+			l.queue, words.Quote(l.vhost))}
 	case hasCode(err, amqp.PreconditionFailed, amqp.NotAllowed):
-		return &NoLockError{reason: fmt.Sprintf("the lock of vhost %s takes a channel and a queue, and %s", topology.Quote(l.vhost), amqpError(err))}
+		return &NoLockError{reason: fmt.Sprintf("the lock of vhost %s takes a channel and a queue, and %s", words.Quote(l.vhost), amqpError(err))}
 	}
 	return amqpError(err)
 }

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/warren/warren/internal/words"
 
-	"github.com/warren/warren/topology"
+	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 const (
@@ -111,7 +111,7 @@ func noConnection(address *url.URL, vhost string, err error) *NoLockError {
 	switch {
 	case errors.Is(err, amqp.ErrVhost), hasCode(err, amqp.NotAllowed, amqp.InternalError):
 		return &NoLockError{reason: fmt.Sprintf("%s refused a connection to vhost %s; the account needs a permission there and "+
-			"room under max-connections, and --amqp-url must be the same broker as --url", where, topology.Quote(vhost))}
+			"room under max-connections, and --amqp-url must be the same broker as --url", where, words.Quote(vhost))}
 	case errors.Is(err, amqp.ErrCredentials), errors.Is(err, amqp.ErrSASL):
 		return &NoLockError{everywhere: true, reason: where + " refused the login; give the broker's AMQP endpoint and its credentials with --amqp-url"}
 	}
@@ -131,7 +131,7 @@ func (c *Client) checkClusterName(ctx context.Context, conn *amqp.Connection, ad
 	if sibling, err := c.maySibling(ctx, name, broker.ClusterName); sibling || err != nil {
 		return err
 	}
-	return otherBroker(address, fmt.Sprintf("it is cluster %s, not %s", topology.Quote(name), topology.Quote(broker.ClusterName)))
+	return otherBroker(address, fmt.Sprintf("it is cluster %s, not %s", words.Quote(name), words.Quote(broker.ClusterName)))
 }
 
 // maySibling reports whether the two names could come from two nodes of the API's cluster. In one that was never named,

@@ -12,7 +12,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/warren/warren/topology"
+	"github.com/warren/warren/internal/words"
 )
 
 var (
@@ -145,7 +145,7 @@ func (t *transport) refused(status int, reason string) *failure {
 func (l *login) refused(reason string) *failure {
 	who := "the token"
 	if l.user != "" {
-		who = "user " + topology.Quote(l.user)
+		who = "user " + words.Quote(l.user)
 	}
 	lacks := func(what string) *failure { return &failure{text: who + " lacks " + what, cause: ErrDenied} }
 	switch reason {

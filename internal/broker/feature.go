@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -48,7 +49,7 @@ func (c *Client) lacksFeature(ctx context.Context, r topology.Resource) (string,
 	case topology.Exchange:
 		if !slices.Contains([]topology.ExchangeType{topology.Direct, topology.Fanout, topology.Topic, topology.Headers}, r.Type) {
 			lacks = func(b identity) bool { return !slices.Contains(b.ExchangeTypes, r.Type) }
-			problem = "the broker has no exchange type " + topology.Quote(string(r.Type)) + "; " + exchangeAdvice(r.Type)
+			problem = "the broker has no exchange type " + words.Quote(string(r.Type)) + "; " + exchangeAdvice(r.Type)
 		}
 	case topology.VHost:
 		// A broker that has deletion protection has default queue types too.

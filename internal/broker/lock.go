@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warren/warren/internal/words"
+
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warren/warren/topology"
@@ -87,7 +89,7 @@ func (l *lock) yield(ctx context.Context) (err error) {
 // lost is an error if the lock was held and has been taken away. No lock at all is not lost.
 func (l *lock) lost() error {
 	if l != nil && (l.conn.IsClosed() || l.deleted.Load() && !l.yielded.Load()) {
-		return fmt.Errorf("the lock of vhost %s was lost, and another run may have it now; run again", topology.Quote(l.vhost))
+		return fmt.Errorf("the lock of vhost %s was lost, and another run may have it now; run again", words.Quote(l.vhost))
 	}
 	return nil
 }
@@ -95,7 +97,7 @@ func (l *lock) lost() error {
 // intact is lost for what removes things, which must not go on after yield either.
 func (l *lock) intact() error {
 	if l != nil && l.yielded.Load() {
-		return fmt.Errorf("the lock of vhost %s had to make way for a queue; raise max-queues by one, and run again", topology.Quote(l.vhost))
+		return fmt.Errorf("the lock of vhost %s had to make way for a queue; raise max-queues by one, and run again", words.Quote(l.vhost))
 	}
 	return l.lost()
 }
@@ -137,7 +139,7 @@ func (c *Client) needLock(vhost string) (*lock, error) {
 	if held := c.lockOn(vhost); held != nil {
 		return held, held.intact()
 	}
-	return nil, fmt.Errorf("this needs AMQP and the lock of vhost %s; see --amqp-url", topology.Quote(vhost))
+	return nil, fmt.Errorf("this needs AMQP and the lock of vhost %s; see --amqp-url", words.Quote(vhost))
 }
 
 // Channel opens a channel on the lock's connection, so that it closes when the lock is lost.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/warren/warren/internal/broker/wire"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -193,7 +194,7 @@ func (l *listing) addTo(state topology.State, optional bool) error {
 func (l *listing) wrap(err error) error {
 	what := strings.NewReplacer("_", " ", "policys", "policies").Replace(string(l.kind) + "s")
 	if l.vhost != "" {
-		what += " in vhost " + topology.Quote(l.vhost)
+		what += " in vhost " + words.Quote(l.vhost)
 	}
 	return fmt.Errorf("listing %s: %w", what, err)
 }

@@ -3,11 +3,11 @@ package brokertest
 import (
 	"bytes"
 	"cmp"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"strings"
@@ -97,7 +97,7 @@ type Permission struct {
 // Tags are separated by commas.
 func (n *Node) NewUser(tb testing.TB, tags string, permissions ...Permission) *Node {
 	tb.Helper()
-	user := n.as(UniqueName("user"), rand.Text())
+	user := n.as(UniqueName("user"), UniqueName("password"))
 	n.Request(tb, "PUT", Path("users", user.User), Object{"password": user.Password, "tags": tags}, nil)
 	n.RemoveLater(tb, Path("users", user.User))
 	for _, p := range permissions {
@@ -118,9 +118,15 @@ func (n *Node) RemoveLater(tb testing.TB, path string) {
 	})
 }
 
-// UniqueName returns a name that no other test uses.
+// UniqueName returns a name that no other test uses. Its random part spells no word, number or duration that a test
+// might look for.
 func UniqueName(prefix string) string {
-	return cmp.Or(prefix, "test") + "-" + strings.ToLower(rand.Text()[:10])
+	const letters = "bcfgjkpvwz"
+	suffix := make([]byte, 14)
+	for i := range suffix {
+		suffix[i] = letters[rand.IntN(len(letters))]
+	}
+	return cmp.Or(prefix, "test") + "-" + string(suffix)
 }
 
 // Eventually polls until the condition holds, and fails the test after [Patience].

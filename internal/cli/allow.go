@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/spec"
 	"github.com/warren/warren/topology"
 )
@@ -54,7 +55,7 @@ func checkCode(code topology.Code) error {
 	case code == "" || code == "all" || strings.Contains(string(code), "*"):
 		return errors.New("nothing allows everything: name the code that the plan prints, as in message-loss:NAME")
 	}
-	hint := cmp.Or(topology.DidYouMean(string(code), slices.Values(codeNames())), "use the one that the plan prints")
+	hint := cmp.Or(words.DidYouMean(string(code), slices.Values(codeNames())), "use the one that the plan prints")
 	return fmt.Errorf("unknown code %q: %s", code, hint)
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/warren/warren/internal/planfile"
 	"github.com/warren/warren/internal/report"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/reconcile"
 	"github.com/warren/warren/topology"
 )
@@ -83,14 +84,14 @@ func (c *applyCommand) run(ctx context.Context, paths []string, run *report.Run)
 	c.options.LockTimeout = max(c.options.LockTimeout, 1) // To the library, zero is the default.
 	c.options.Approve = func(plan *reconcile.Plan) error {
 		defer meter.pause()()
-		return c.approve(ctx, plan)
+		return c.approve(ctx, plan, nodesOf(ctx, broker))
 	}
 	if run.Result, err = broker.Apply(ctx, run.Spec, c.options); run.Result == nil {
 		return err
 	}
 	run.Plan = run.Result.Plan
 	if c.saved != nil && !c.planShown && run.Result.Count(reconcile.Done) == 0 { // A plan that is blocked or empty is never up for approval.
-		if stale := c.saved.Check(run.Plan, c.connection.nodes(ctx)); stale != nil {
+		if stale := c.saved.Check(run.Plan, nodesOf(ctx, broker)); stale != nil {
 			return stale
 		}
 	}
@@ -119,9 +120,9 @@ func (c *applyCommand) load(paths []string) (s *topology.Spec, err error) {
 	return c.saved.Spec(opts)
 }
 
-func (c *applyCommand) approve(ctx context.Context, plan *reconcile.Plan) error {
+func (c *applyCommand) approve(ctx context.Context, plan *reconcile.Plan, nodes planfile.Nodes) error {
 	if c.saved != nil {
-		if err := c.saved.Check(plan, c.connection.nodes(ctx)); err != nil {
+		if err := c.saved.Check(plan, nodes); err != nil {
 			return err
 		}
 	}
@@ -142,7 +143,7 @@ func (c *applyCommand) approve(ctx context.Context, plan *reconcile.Plan) error 
 			return err
 		}
 	}
-	return c.ask(ctx, fmt.Sprintf("Apply this to %s?", topology.Quote(plan.Broker.ClusterName)))
+	return c.ask(ctx, fmt.Sprintf("Apply this to %s?", words.Quote(plan.Broker.ClusterName)))
 }
 
 func (p *process) ask(ctx context.Context, question string) error {

@@ -5,18 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/warren/warren/internal/broker"
-	"github.com/warren/warren/internal/planfile"
 	"github.com/warren/warren/reconcile"
 )
 
@@ -150,17 +147,4 @@ func (f *connectionFlags) connectWhile(ctx context.Context, p *process, flags *s
 		return nil, err
 	}
 	return b, nil
-}
-
-// nodes reads the members of the broker that the flags were last connected to.
-func (f *connectionFlags) nodes(ctx context.Context) planfile.Nodes {
-	return func() []string {
-		client, err := broker.New(f.broker)
-		if err != nil {
-			return nil
-		}
-		defer client.Close()          //nolint:errcheck // It has only read.
-		nodes, _ := client.Nodes(ctx) // With none, a saved plan goes by the cluster's name alone.
-		return slices.Sorted(maps.Keys(nodes))
-	}
 }

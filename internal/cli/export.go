@@ -18,6 +18,7 @@ import (
 	"github.com/warren/warren/internal/adopt"
 	"github.com/warren/warren/internal/broker"
 	"github.com/warren/warren/internal/definitions"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/spec"
 	"github.com/warren/warren/topology"
 )
@@ -81,7 +82,7 @@ func (c *exportCommand) run(ctx context.Context, offline bool) error {
 		c.note(note)
 	}
 	for _, f := range result.Findings {
-		c.note(fmt.Sprintf("allowed %s in vhost %s: %s", f.Code, topology.Quote(f.Object.Home()), f))
+		c.note(fmt.Sprintf("allowed %s in vhost %s: %s", f.Code, words.Quote(f.Object.Home()), f))
 	}
 	c.noteVariables(variables)
 	return nil

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/warren/warren/topology"
+	"github.com/warren/warren/internal/units"
 )
 
 // The values of --format that several commands share.
@@ -59,11 +59,11 @@ func (d *duration) String() string {
 	if *d == 0 {
 		return "0"
 	}
-	return topology.FormatDuration(time.Duration(*d))
+	return units.FormatDuration(time.Duration(*d))
 }
 
 func (d *duration) Set(text string) error {
-	parsed, err := topology.ParseDuration(text)
+	parsed, err := units.ParseDuration(text)
 	// Other tools read "--timeout 30" as seconds, and a spec would as milliseconds.
 	if parsed > 0 && strings.Trim(text, "+0123456789 ") == "" {
 		return fmt.Errorf("add a unit, as in %[1]ss or %[1]sms", text)

@@ -55,10 +55,17 @@ func (c *planCommand) run(ctx context.Context, paths []string, run *report.Run) 
 	if run.Plan, err = broker.Plan(ctx, run.Spec, reconcile.Options{Allow: c.spec.allow}); err != nil || c.out == "" {
 		return err
 	}
-	variables, err := planfile.Write(c.out, run.Spec, run.Plan, c.spec.allow, c.connection.nodes(ctx))
+	variables, err := planfile.Write(c.out, run.Spec, run.Plan, c.spec.allow, nodesOf(ctx, broker))
 	if len(variables) > 0 {
 		c.note(fmt.Sprintf("%s holds no secrets, so apply --plan needs the spec's PATH too, or the variables %s",
 			c.out, strings.Join(variables, ", ")))
 	}
 	return err
+}
+
+func nodesOf(ctx context.Context, broker *reconcile.Broker) planfile.Nodes {
+	return func() []string {
+		nodes, _ := broker.Nodes(ctx) // With none, a saved plan goes by the cluster's name alone.
+		return nodes
+	}
 }

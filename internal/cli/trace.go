@@ -12,6 +12,7 @@ import (
 
 	"github.com/warren/warren/internal/report"
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -68,7 +69,7 @@ func (c *traceCommand) run(cmd *cobra.Command, paths []string) error {
 	}
 	for _, queue := range slices.Concat(c.scenario.Reject, c.scenario.Exhaust) {
 		if !slices.ContainsFunc(journey.Arrivals, func(a route.Arrival) bool { return a.Queue.Name == queue }) {
-			c.note("The message does not enter queue " + topology.Quote(queue) + ", so no consumer there sees it.")
+			c.note("The message does not enter queue " + words.Quote(queue) + ", so no consumer there sees it.")
 		}
 	}
 	if *c.format == formatJSON {
@@ -113,7 +114,7 @@ func (c *traceCommand) vhost(s *topology.Spec, model *route.Model) (string, erro
 	case len(all) == 0:
 		return "", errors.New("the spec has no vhost to publish in")
 	case c.scenario.VHost != "":
-		return "", fmt.Errorf("the spec has no vhost %s, only %s", topology.Quote(c.scenario.VHost), strings.Join(all, ", "))
+		return "", fmt.Errorf("the spec has no vhost %s, only %s", words.Quote(c.scenario.VHost), strings.Join(all, ", "))
 	case len(having) > 1:
 		return "", fmt.Errorf("choose a vhost with --vhost: %s", strings.Join(having, ", "))
 	default:

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/warren/warren/internal/broker/wire"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -69,7 +70,7 @@ func (r *reader) read(root node, vhost string) {
 		case field.IsValid() && entry.key != "name":
 			r.decodeValue(entry, field.Addr().Interface())
 		default:
-			r.skip("left out the top-level key %s, which RabbitMQ does not import either", topology.Quote(entry.key))
+			r.skip("left out the top-level key %s, which RabbitMQ does not import either", words.Quote(entry.key))
 		}
 	}
 	if len(lists) == 0 && len(r.findings) == 0 {
@@ -132,7 +133,7 @@ func (r *reader) addVHost(n node, v vhostEntry) {
 func (r *reader) limits(n node, vhost string, table topology.Table) {
 	limits := wire.Limits(vhost, table)
 	if r.add(n, limits...); len(limits) < len(table) {
-		r.fail(n, "", "each limit of vhost %s must be a whole number", topology.Quote(vhost))
+		r.fail(n, "", "each limit of vhost %s must be a whole number", words.Quote(vhost))
 	}
 }
 
@@ -146,7 +147,7 @@ func (r *reader) user(n node) {
 	case u.PasswordHash == nil || *u.PasswordHash == "":
 		u.HashingAlgorithm = ""
 	case u.Password != "":
-		r.fail(n, "remove one", "user %s has both a password and a password_hash", topology.Quote(u.Name))
+		r.fail(n, "remove one", "user %s has both a password and a password_hash", words.Quote(u.Name))
 	case u.HashingAlgorithm == "": // files from before 3.6 name none
 		if hash, _ := base64.StdEncoding.DecodeString(*u.PasswordHash); len(hash) == md5Size {
 			u.HashingAlgorithm = topology.HashMD5
@@ -202,7 +203,7 @@ func (r *reader) parameter(n node) {
 		applyTo, _ := table.Text("apply-to")
 		priority, hasPriority := table.Int("priority")
 		if !hasPattern || !hasDefinition || !hasPriority && table["priority"] != nil {
-			r.fail(n, "", "the value of %s %s needs a pattern and a definition, and a whole number for any priority", p.Component, topology.Quote(p.Name))
+			r.fail(n, "", "the value of %s %s needs a pattern and a definition, and a whole number for any priority", p.Component, words.Quote(p.Name))
 		}
 		r.add(n, topology.Policy{
 			VHost: p.VHost, Name: p.Name, Operator: p.Component == wire.ComponentOperatorPolicy, Pattern: pattern,
@@ -240,7 +241,7 @@ func (r *reader) queue(n node) {
 		return
 	}
 	if q.Arguments[topology.ArgQueueType] == nil && q.Type != "" && wire.QueueType(q.Type) != topology.Classic {
-		r.skip("left out the type %s of queue %s: RabbitMQ imports only the argument x-queue-type", topology.Quote(q.Type), topology.Quote(q.Name))
+		r.skip("left out the type %s of queue %s: RabbitMQ imports only the argument x-queue-type", words.Quote(q.Type), words.Quote(q.Name))
 		q.Type = ""
 	}
 	q.Exclusive = false // an imported queue has no connection to belong to
@@ -275,7 +276,7 @@ func (r *reader) binding(n node) {
 	switch {
 	case !r.decode(n, "bindings", &b, "source", "destination"):
 	case b.DestinationType != topology.KindQueue && b.DestinationType != topology.KindExchange:
-		r.fail(n, "", "destination_type must be queue or exchange, not %s", topology.Quote(string(b.DestinationType)))
+		r.fail(n, "", "destination_type must be queue or exchange, not %s", words.Quote(string(b.DestinationType)))
 	case b.Source == "":
 		r.skip("left out a binding of the default exchange, which reaches every queue by its name alone")
 	default:

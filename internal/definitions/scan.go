@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -127,7 +128,7 @@ func (s *scanner) decode(n node, what string, target any, required ...string) bo
 		switch {
 		case entry.isNull():
 		case !field.IsValid():
-			s.skip("left out the key %s of %s, which RabbitMQ does not import either", topology.Quote(entry.key), what)
+			s.skip("left out the key %s of %s, which RabbitMQ does not import either", words.Quote(entry.key), what)
 		default:
 			given[entry.key] = true
 			s.decodeValue(entry, field.Addr().Interface())

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/warren/warren/internal/broker/wire"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -133,12 +134,12 @@ func unsaid(s *topology.Spec) (notes []string) {
 		case d.Mode == topology.Absent:
 			notes = append(notes, fmt.Sprintf("left out %s, which is absent: an import deletes nothing", id))
 		case d.Replaces != "":
-			notes = append(notes, fmt.Sprintf("left out that %s replaces %s: an import deletes nothing", id, topology.Quote(d.Replaces)))
+			notes = append(notes, fmt.Sprintf("left out that %s replaces %s: an import deletes nothing", id, words.Quote(d.Replaces)))
 		}
 	}
 	for vhost, scope := range s.Scopes {
 		if len(scope.Prune) > 0 {
-			notes = append(notes, fmt.Sprintf("left out prune of vhost %s: an import deletes nothing", topology.Quote(vhost)))
+			notes = append(notes, fmt.Sprintf("left out prune of vhost %s: an import deletes nothing", words.Quote(vhost)))
 		}
 	}
 	slices.Sort(notes)

@@ -6,6 +6,8 @@ import (
 	"strconv"
 
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/units"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -62,20 +64,20 @@ func (g *graph) node(id topology.ID) *node {
 	if n := g.byID[id]; n != nil {
 		return n
 	}
-	n := g.add(id, topology.Quote(id.Name))
+	n := g.add(id, words.Quote(id.Name))
 	if id.Kind == topology.KindQueue {
 		n.shape = queueShape
 	}
 	e, isExchange := g.model.Exchange(id)
 	switch {
 	case isExchange:
-		n.lines = append(n.lines, topology.Quote(string(e.Type)))
+		n.lines = append(n.lines, words.Quote(string(e.Type)))
 	case g.spec.Objects.Has(id):
 		if kind := g.model.Effective(id).Type; kind != "" && kind != topology.Classic {
 			n.lines = append(n.lines, string(kind))
 		}
 		if ttl := g.model.Effective(id).TTL; ttl.Known() && !g.model.Effective(id).DeadLetterExchange.Possible() {
-			n.lines = append(n.lines, "drops after "+topology.FormatDuration(ttl.Value))
+			n.lines = append(n.lines, "drops after "+units.FormatDuration(ttl.Value))
 		}
 	case id.Name == "":
 		n.lines = []string{"default exchange"}
@@ -97,7 +99,7 @@ func (g *graph) link(from, to topology.ID, kind edgeKind, key *string, lines ...
 	if to.Name == "" && key != nil { // the default exchange is only a way to name a queue
 		to = topology.QueueID(to.VHost, *key)
 	} else if key != nil {
-		lines = append(lines, "as "+topology.Quote(*key))
+		lines = append(lines, "as "+words.Quote(*key))
 	}
 	e := &edge{from: g.node(from), to: g.node(to), kind: kind, key: key, lines: lines}
 	g.edges = append(g.edges, e)
@@ -122,7 +124,7 @@ func (g *graph) bindings() {
 			drawn[between].mark = between.mark
 		}
 		if b.RoutingKey != "" {
-			drawn[between].lines = append(drawn[between].lines, topology.Quote(b.RoutingKey))
+			drawn[between].lines = append(drawn[between].lines, words.Quote(b.RoutingKey))
 		}
 		if len(b.Arguments) > 0 {
 			drawn[between].lines = append(drawn[between].lines, topology.Redact(b.Arguments).String())
@@ -162,7 +164,7 @@ func (g *graph) deadLetters(id topology.ID) {
 	}
 	label := "dead letters"
 	if s.TTL.Set {
-		label = "after " + topology.FormatDuration(s.TTL.Value)
+		label = "after " + units.FormatDuration(s.TTL.Value)
 	}
 	var key *string
 	if s.DeadLetterKey.Set {
@@ -182,10 +184,10 @@ func doubted(label string, uncertain bool) string {
 func (g *graph) shovel(s *route.Shovel) {
 	e := g.link(g.end(s.From), g.end(s.To), shovelEdge, nil, s.ID.String())
 	if s.From.Key != nil {
-		e.lines = append(e.lines, topology.Quote(*s.From.Key))
+		e.lines = append(e.lines, words.Quote(*s.From.Key))
 	}
 	if s.To.Key != nil {
-		e.lines = append(e.lines, "as "+topology.Quote(*s.To.Key))
+		e.lines = append(e.lines, "as "+words.Quote(*s.To.Key))
 	}
 	e.key, e.mark = s.To.Key, g.marks[s.ID]
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/warren/warren/topology"
+	"github.com/warren/warren/internal/words"
 )
 
 func (g *graph) dot(w *strings.Builder) {
@@ -14,7 +14,7 @@ func (g *graph) dot(w *strings.Builder) {
 		indent := "  "
 		if vhost != "" {
 			indent += "  "
-			fmt.Fprintf(w, "  subgraph cluster_%d {\n    label=%s\n", i, dotText("vhost "+topology.Quote(vhost)))
+			fmt.Fprintf(w, "  subgraph cluster_%d {\n    label=%s\n", i, dotText("vhost "+words.Quote(vhost)))
 		}
 		for _, n := range members[vhost] {
 			form := [...]string{exchangeShape: "hexagon", queueShape: "box", delayShape: "ellipse"}[n.shape]

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -41,7 +42,7 @@ func (g *graph) focus(name string, depth int) error {
 		}
 	}
 	if len(nodes) == 0 {
-		return fmt.Errorf("the spec has no queue, exchange or delay named %s", topology.Quote(name))
+		return fmt.Errorf("the spec has no queue, exchange or delay named %s", words.Quote(name))
 	}
 	var into, from []*edge
 	for _, e := range g.edges {

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/warren/warren/topology"
+	"github.com/warren/warren/internal/words"
 )
 
 func (g *graph) mermaid(w *strings.Builder) {
@@ -16,7 +16,7 @@ func (g *graph) mermaid(w *strings.Builder) {
 		indent := "  "
 		if vhost != "" {
 			indent += "  "
-			fmt.Fprintf(w, "  subgraph v%d[%s]\n", i, mermaidText("vhost "+topology.Quote(vhost)))
+			fmt.Fprintf(w, "  subgraph v%d[%s]\n", i, mermaidText("vhost "+words.Quote(vhost)))
 		}
 		for _, n := range members[vhost] {
 			form := [...]string{exchangeShape: "{{%s}}", queueShape: "[%s]", delayShape: "([%s])"}[n.shape]

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -73,7 +74,7 @@ func (l *linter) ignoredHeaders(b topology.Binding) {
 	conditions, oneIsEnough := route.Conditions(b.Arguments)
 	for _, name := range b.Arguments.Keys() {
 		if name != "x-match" && conditions[name] == nil {
-			l.warn(place{b.ID(), "arguments"}, fmt.Sprintf("%s ignores %s, because it starts with x-", b.ID(), topology.Quote(name)),
+			l.warn(place{b.ID(), "arguments"}, fmt.Sprintf("%s ignores %s, because it starts with x-", b.ID(), words.Quote(name)),
 				"set x-match to all-with-x or any-with-x")
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -86,7 +87,7 @@ func (l *linter) givenKey(q *queue, target topology.ID) {
 	at, source := l.origin(q.id(), topology.ArgDeadLetterRoutingKey, q.DeadLetterKey.Policy), by(q.DeadLetterKey.Policy)
 	if target.Name == "" {
 		l.fail(at, fmt.Sprintf("%s dead-letters to queue %s%s, which does not exist, so its dead letters %s",
-			l.name(q.id()), topology.Quote(key.Key), source, q.fate()), l.declareIt())
+			l.name(q.id()), words.Quote(key.Key), source, q.fate()), l.declareIt())
 		return
 	}
 	l.fail(at, fmt.Sprintf("%s dead-letters with %s%s, which %s routes to no queue, so its dead letters %s",
@@ -103,7 +104,7 @@ func (l *linter) boundKeys(exchange topology.ID) string {
 	}
 	keys := make([]string, len(bindings))
 	for i, b := range bindings {
-		keys[i] = topology.Quote(b.RoutingKey)
+		keys[i] = words.Quote(b.RoutingKey)
 	}
 	slices.Sort(keys)
 	return " (bound: " + strings.Join(slices.Compact(keys), ", ") + ")"

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -133,7 +134,7 @@ func (l *linter) delayOf(id topology.ID) string { return l.spec.Declarations[id]
 // name names an object in a message. A delay stands for its parts.
 func (l *linter) name(id topology.ID) string {
 	if delay := l.delayOf(id); delay != "" {
-		return "delay " + topology.Quote(delay)
+		return "delay " + words.Quote(delay)
 	}
 	return route.Name(id)
 }

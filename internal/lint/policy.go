@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -113,7 +114,7 @@ func policyTie(l *linter) {
 				id, what = topology.ExchangeID(p.VHost, name), "an exchange"
 			}
 			if ok && route.Targets(&p, queueType) && l.fresh(place{object: p.ID()}) {
-				l.tie(l.contest(id, queueType, p.Operator), what+" with a name like "+topology.Quote(name))
+				l.tie(l.contest(id, queueType, p.Operator), what+" with a name like "+words.Quote(name))
 			}
 		}
 	}
@@ -156,7 +157,7 @@ func policyShadowed(l *linter) {
 			// A narrow policy that restates the keys of a broad one is how an exception is made.
 			if key := c.missed(loser, winner, !applies[loser]); key != "" {
 				l.warn(at, fmt.Sprintf("%s does not get %s from %s, because %s has a higher priority and only one applies",
-					l.name(c.object), topology.Quote(key), loser.ID(), winner.ID()),
+					l.name(c.object), words.Quote(key), loser.ID(), winner.ID()),
 					fmt.Sprintf("put the key in %s, or change a pattern or a priority", winner.ID()))
 			}
 		}
@@ -174,7 +175,7 @@ func policySkipsType(l *linter) {
 			outranked := len(c.takers) > 0 && c.takers[0].Priority >= p.Priority
 			if at, ours := l.blame(c, "definition."+key, p); ours && l.fresh(at) && !outranked && (usable || !l.appliesAnywhere(p)) {
 				l.warn(at, fmt.Sprintf("all of %s skips %s, because %s queues do not take %s",
-					p.ID(), l.name(c.object), c.queueType, topology.Quote(key)),
+					p.ID(), l.name(c.object), c.queueType, words.Quote(key)),
 					"write a policy for each queue type, and set apply_to")
 			}
 		}
@@ -282,11 +283,11 @@ func upstreamMissing(l *linter) {
 		}
 		var key, what string
 		if name, ok := p.Definition.Text(one); ok && !exists(one, name) {
-			key, what = one, "upstream "+topology.Quote(name)+", which is not declared"
+			key, what = one, "upstream "+words.Quote(name)+", which is not declared"
 		} else if name, ok := p.Definition.Text(set); name == "all" && !hasUpstream[p.VHost] {
 			key, what = set, "all upstreams, and none is declared"
 		} else if ok && name != "all" && !exists(set, name) {
-			key, what = set, "upstream set "+topology.Quote(name)+", which is not declared"
+			key, what = set, "upstream set "+words.Quote(name)+", which is not declared"
 		}
 		if key != "" {
 			l.warn(place{p.ID(), "definition." + key}, fmt.Sprintf("%s federates from %s, so no link starts", p.ID(), what),

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/units"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -19,7 +21,7 @@ func ttlDiscards(l *linter) {
 		if q.TTL.Known() && !q.DeadLetterExchange.Possible() {
 			l.warn(l.origin(q.id(), topology.ArgMessageTTL, q.TTL.Policy),
 				fmt.Sprintf("%s has a TTL of %s%s and no dead-letter exchange, so expired messages are dropped",
-					q.id(), topology.FormatDuration(q.TTL.Value), by(q.TTL.Policy)),
+					q.id(), units.FormatDuration(q.TTL.Value), by(q.TTL.Policy)),
 				l.keepThem())
 		}
 	}
@@ -57,7 +59,7 @@ func expiresEarly(l *linter) {
 			l.report(errorIf(l.delayOf(q.id()) != ""), l.origin(q.id(), topology.ArgExpires, q.Expires.Policy),
 				fmt.Sprintf("%s is deleted after %s without a consumer%s, with the messages that are waiting out its TTL of %s; "+
 					"publishing does not keep it alive",
-					l.name(q.id()), topology.FormatDuration(q.Expires.Value), by(q.Expires.Policy), topology.FormatDuration(q.TTL.Value)),
+					l.name(q.id()), units.FormatDuration(q.Expires.Value), by(q.Expires.Policy), units.FormatDuration(q.TTL.Value)),
 				"take expires off the queue")
 		}
 	}
@@ -77,7 +79,7 @@ func atLeastOnce(l *linter) {
 		case q.Overflow.Policy != nil:
 			l.fail(l.origin(q.id(), topology.ArgOverflow, q.Overflow.Policy),
 				fmt.Sprintf("%s, but %s sets overflow to %s, so RabbitMQ falls back to at-most-once",
-					asks, q.Overflow.Policy.ID(), topology.Quote(q.Overflow.Value)),
+					asks, q.Overflow.Policy.ID(), words.Quote(q.Overflow.Value)),
 				"set the policy's overflow to reject-publish, or narrow its pattern")
 		case q.Overflow.Value != topology.OverflowRejectPublish:
 			l.fail(at, asks+" without overflow: reject-publish, so RabbitMQ falls back to at-most-once", "set overflow to reject-publish")
@@ -90,7 +92,7 @@ func longDelay(l *linter) {
 		if q.TTL.Known() && q.TTL.Value >= 24*time.Hour && q.DeadLetterExchange.Known() && !q.Limited() {
 			l.warn(l.origin(q.id(), topology.ArgMessageTTL, q.TTL.Policy),
 				fmt.Sprintf("%s holds messages for %s%s with no length limit; at 10 a second that is %d messages",
-					l.name(q.id()), topology.FormatDuration(q.TTL.Value), by(q.TTL.Policy), int64(q.TTL.Value.Seconds())*10),
+					l.name(q.id()), units.FormatDuration(q.TTL.Value), by(q.TTL.Policy), int64(q.TTL.Value.Seconds())*10),
 				"set max_length or max_length_bytes, with overflow reject-publish so that none is released early")
 		}
 	}

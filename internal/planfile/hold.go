@@ -60,7 +60,7 @@ func (p *Plan) Check(fresh *reconcile.Plan, nodes Nodes) error {
 	const mostNamed = 20
 	if !p.sameCluster(fresh.Broker.ClusterName, nodes) {
 		return fmt.Errorf("%s was planned for the cluster %s, but this is %s: check the URL",
-			p.path, topology.Quote(p.cluster), topology.Quote(fresh.Broker.ClusterName))
+			p.path, words.Quote(p.cluster), words.Quote(fresh.Broker.ClusterName))
 	}
 	var unplanned []string
 	for _, c := range fresh.Changes {

@@ -96,7 +96,7 @@ func (a *assessor) checkBindings(bindings []topology.Binding, wayOut string) {
 		switch {
 		case known && !isStandard(source.Type) && b.From() != a.id:
 			a.refuse(topology.CodeUnsafe, wayOut, "is bound to %s, whose type %s would route differently while the binding is moved",
-				b.From(), topology.Quote(string(source.Type)))
+				b.From(), words.Quote(string(source.Type)))
 			return
 		case source.Type == topology.Headers && slices.ContainsFunc(b.Arguments.Keys(), func(key string) bool { return mangled(b.Arguments[key]) }):
 			a.refuse(topology.CodeUnsafe, "have its owner remove the binding first, and make it again afterwards",

@@ -29,7 +29,7 @@ func (a *assessor) assessExchange() {
 	for _, e := range []topology.Exchange{old, target} {
 		if !isStandard(e.Type) {
 			a.refuse(topology.CodeUnsafe, renameExchange, "cannot be replaced from or to the plugin type %s, which may hold messages or state",
-				topology.Quote(string(e.Type)))
+				words.Quote(string(e.Type)))
 			return
 		}
 		if e.AutoDelete {

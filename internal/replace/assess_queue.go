@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/units"
 	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
@@ -136,7 +137,7 @@ func (q queueAssessor) assessExpiry(ttl time.Duration) {
 		q.note("waiting messages expire on time; new ones are held back until an apply in %s finishes it", words.About(ttl))
 	}
 	if twin && q.at.live != nil && !same(q.journal.New.resource(q.vhost), q.target) {
-		q.note("the twin keeps the settings that it was made with, such as a TTL of %s", topology.FormatDuration(twinTTL))
+		q.note("the twin keeps the settings that it was made with, such as a TTL of %s", units.FormatDuration(twinTTL))
 	}
 	if uncertain(q.was) || uncertain(q.will) {
 		q.refuse(topology.CodeUnsafe, "give the queue a policy that clearly wins",
@@ -192,7 +193,7 @@ func tightens(was, will route.Setting[time.Duration]) bool {
 
 func (q queueAssessor) checkLifetimes() {
 	const fix = "let consumers work the backlog off first"
-	if ttl := topology.FormatDuration(q.will.TTL.Value); q.will.TTL.Set && q.will.DeadLetterExchange.Set {
+	if ttl := units.FormatDuration(q.will.TTL.Value); q.will.TTL.Set && q.will.DeadLetterExchange.Set {
 		q.note("moved messages that nobody consumes are dead-lettered together, %s after the move", ttl)
 	} else if tightens(q.was.TTL, q.will.TTL) || q.will.TTL.Set && q.was.DeadLetterExchange.Set {
 		q.refuse(topology.HazardMessageLoss, fix+", or give it a dead-letter exchange",
@@ -200,7 +201,7 @@ func (q queueAssessor) checkLifetimes() {
 	}
 	if tightens(q.was.Expires, q.will.Expires) {
 		q.refuse(topology.HazardMessageLoss, fix, "holds messages, and would be deleted with them after %s without a consumer",
-			topology.FormatDuration(q.will.Expires.Value))
+			units.FormatDuration(q.will.Expires.Value))
 	}
 }
 

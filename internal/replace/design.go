@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/units"
 	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
@@ -174,7 +175,7 @@ func (d design) overflow(messages, bytes int64) topology.Findings {
 			d.target.ID(), words.Count(messages, "message"), humanize.Comma(d.will.MaxLength.Value))
 	case exceeds(bytes, d.was.MaxLengthBytes, d.will.MaxLengthBytes):
 		problem = fmt.Sprintf("%s has %s to move, and the new queue holds at most %s",
-			d.target.ID(), words.Count(bytes, "byte"), topology.FormatSize(d.will.MaxLengthBytes.Value))
+			d.target.ID(), words.Count(bytes, "byte"), units.FormatSize(d.will.MaxLengthBytes.Value))
 	default:
 		return nil
 	}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/warren/warren/internal/words"
+
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warren/warren/topology"
@@ -80,7 +82,7 @@ func (w worker) move(ctx context.Context, l leg, drive func(*mover) error) error
 	})
 	if foreign, ok := errors.AsType[foreignUser](err); ok {
 		return refusal(topology.CodeUnsafe, w.job.New.ID(),
-			fmt.Sprintf("%s has a message with the user_id %s, which this account may not publish", w.job.New.ID(), topology.Quote(string(foreign))),
+			fmt.Sprintf("%s has a message with the user_id %s, which this account may not publish", w.job.New.ID(), words.Quote(string(foreign))),
 			"give the account the impersonator tag, or "+handOver)
 	}
 	if _, hazard := errors.AsType[topology.Findings](err); hazard || err == nil {

@@ -6,10 +6,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/warren/warren/internal/words"
+
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warren/warren/internal/broker"
-	"github.com/warren/warren/topology"
 )
 
 // alarmGrace is how long an alarm may block the movers before they stop.
@@ -69,7 +70,7 @@ func (o *outlet) watch(conn *amqp.Connection, blockings <-chan amqp.Blocking) {
 			continue
 		case <-blockedForLong:
 			o.mu.Lock()
-			o.alarm = fmt.Errorf("an alarm blocks publishing: the broker is %s; run again once it has cleared", topology.Quote(reason))
+			o.alarm = fmt.Errorf("an alarm blocks publishing: the broker is %s; run again once it has cleared", words.Quote(reason))
 			o.mu.Unlock()
 		case <-o.overtime.Done():
 		}

@@ -30,7 +30,7 @@ func heading(id topology.ID) string {
 	if id.Home() == "" {
 		return "cluster"
 	}
-	return Line("vhost " + topology.Quote(id.Home()))
+	return Line("vhost " + words.Quote(id.Home()))
 }
 
 // title is a change's first line, without its mark.
@@ -59,7 +59,7 @@ func fieldLines(c reconcile.Change) []string {
 	const widestAligned = 40
 	width := 0
 	for _, f := range c.Fields {
-		if n := utf8.RuneCountInString(topology.Quote(f.Name)); n <= widestAligned && !inTitle(c, f) {
+		if n := utf8.RuneCountInString(words.Quote(f.Name)); n <= widestAligned && !inTitle(c, f) {
 			width = max(width, n)
 		}
 	}
@@ -72,7 +72,7 @@ func fieldLines(c reconcile.Change) []string {
 		if c.Action != reconcile.Create {
 			value = showDifference(f)
 		}
-		lines = append(lines, Line(fmt.Sprintf("%-*s  %s", width, topology.Quote(f.Name), value)))
+		lines = append(lines, Line(fmt.Sprintf("%-*s  %s", width, words.Quote(f.Name), value)))
 	}
 	return lines
 }

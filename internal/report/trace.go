@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/units"
 	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
@@ -28,7 +29,7 @@ func writeTree(w io.Writer, j *route.Journey, margin string, style Style) {
 	write = func(step *route.Step, first, rest string, before time.Duration) {
 		clock, text := "", Line(step.Text)
 		if step.After != before {
-			clock = topology.FormatDuration(step.After)
+			clock = units.FormatDuration(step.After)
 		}
 		if c, ok := map[route.StepKind]color{route.Stays: green, route.Dropped: red, route.Unknown: yellow}[step.Kind]; ok {
 			text = style.paint(c, text)
@@ -49,7 +50,7 @@ func writeTree(w io.Writer, j *route.Journey, margin string, style Style) {
 }
 
 func timeWidth(step *route.Step) int {
-	width := len(topology.FormatDuration(step.After))
+	width := len(units.FormatDuration(step.After))
 	for _, next := range step.Next {
 		width = max(width, timeWidth(next))
 	}
@@ -63,7 +64,7 @@ func journeySummary(j *route.Journey) string {
 	for _, a := range final[:min(len(final), most)] {
 		when := "at once"
 		if a.After > 0 {
-			when = "after " + topology.FormatDuration(a.After)
+			when = "after " + units.FormatDuration(a.After)
 		}
 		ends = append(ends, a.Queue.Label()+" "+when)
 	}

@@ -126,7 +126,7 @@ func Locate(id topology.ID) string {
 	if id.VHost == "" {
 		return id.String()
 	}
-	return id.String() + " in vhost " + topology.Quote(id.VHost)
+	return id.String() + " in vhost " + words.Quote(id.VHost)
 }
 
 func sentence(text string) string { return strings.TrimSuffix(text, ".") + "." }

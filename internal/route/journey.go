@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/warren/warren/internal/units"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -111,13 +113,13 @@ func (m *Model) Trace(s Scenario, delays []topology.Delay) (*Journey, error) {
 
 func (m *Model) check(s Scenario) error {
 	if exchange := topology.ExchangeID(s.VHost, s.Message.Exchange); !m.Exists(exchange) {
-		return fmt.Errorf("there is no %s in vhost %s", exchange, topology.Quote(s.VHost))
+		return fmt.Errorf("there is no %s in vhost %s", exchange, words.Quote(s.VHost))
 	}
 	for _, name := range slices.Concat(s.Reject, s.Overflow, s.Exhaust) {
 		queue := topology.QueueID(s.VHost, name)
 		switch settings := m.effective(queue); {
 		case !m.Exists(queue):
-			return fmt.Errorf("there is no %s in vhost %s", queue, topology.Quote(s.VHost))
+			return fmt.Errorf("there is no %s in vhost %s", queue, words.Quote(s.VHost))
 		case settings.Type == topology.Stream:
 			return fmt.Errorf("%s is a stream, which dead-letters nothing", queue)
 		case !m.state.Has(queue):
@@ -160,7 +162,7 @@ func (m *Model) delayHeaders(passed []topology.ID, delays []topology.Delay, wait
 		}
 	}
 	if len(fixed) == 0 {
-		return nil, fmt.Errorf("the message reaches no delay, so none can hold it for %s", topology.FormatDuration(wait))
+		return nil, fmt.Errorf("the message reaches no delay, so none can hold it for %s", units.FormatDuration(wait))
 	}
 	return headersOf(fixed[0], wait)
 }
@@ -168,7 +170,7 @@ func (m *Model) delayHeaders(passed []topology.ID, delays []topology.Delay, wait
 func headersOf(d topology.Delay, wait time.Duration) (topology.Table, error) {
 	headers, err := d.Headers(wait)
 	if err != nil {
-		return nil, fmt.Errorf("delay %s: %w", topology.Quote(d.Name), err)
+		return nil, fmt.Errorf("delay %s: %w", words.Quote(d.Name), err)
 	}
 	return headers, nil
 }

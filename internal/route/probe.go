@@ -3,6 +3,7 @@ package route
 import (
 	"strings"
 
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -21,11 +22,11 @@ func AnyMessage() Probe { return Probe{Key: "#", Pattern: true, AnyHeaders: true
 
 // String names the messages in a sentence, such as "key order.create".
 func (p Probe) String() string {
-	text := "key " + topology.Quote(p.Key)
+	text := "key " + words.Quote(p.Key)
 	if p.Pattern && p.Key == "#" || p.Key == anyWord {
 		text = "messages"
 	} else if p.Pattern {
-		text = "keys like " + topology.Quote(p.Key)
+		text = "keys like " + words.Quote(p.Key)
 	}
 	if !p.AnyHeaders && len(p.Headers) > 0 {
 		text += " with headers " + topology.Redact(p.Headers).String()

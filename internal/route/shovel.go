@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -29,9 +30,9 @@ func (e End) String() string {
 		text = e.Object.String()
 	}
 	if e.Host != "" {
-		return text + " on " + topology.Quote(e.Host)
+		return text + " on " + words.Quote(e.Host)
 	}
-	return text + " in vhost " + topology.Quote(e.Object.VHost)
+	return text + " in vhost " + words.Quote(e.Object.VHost)
 }
 
 // Shovels returns every shovel, ordered by ID.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/warren/warren/internal/units"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -56,12 +58,12 @@ func (m *Model) trace(s Scenario) *tracer {
 		entered: map[topology.ID]int{}, followed: map[stay]bool{},
 	}
 	msg, id := s.Message, topology.ExchangeID(s.VHost, s.Message.Exchange)
-	t.Root.Text = "published with key " + topology.Quote(msg.RoutingKey)
+	t.Root.Text = "published with key " + words.Quote(msg.RoutingKey)
 	if len(msg.Headers) > 0 {
 		t.Root.Text += ", headers " + msg.Headers.String()
 	}
 	if msg.Expiration != nil {
-		t.Root.Text += ", expiration " + topology.FormatDuration(*msg.Expiration)
+		t.Root.Text += ", expiration " + units.FormatDuration(*msg.Expiration)
 	}
 	c := traveller{key: msg.RoutingKey, headers: msg.Headers, expiration: msg.Expiration}
 	switch exchange, _ := m.Exchange(id); {
@@ -122,7 +124,7 @@ func (t *tracer) exchange(parent *Step, id topology.ID, via string, c traveller,
 	e, declared := t.model.Exchange(id)
 	step := parent.add(c.after, "%s", Name(id))
 	if declared {
-		step.Text += " (" + topology.Quote(string(e.Type)) + ")"
+		step.Text += " (" + words.Quote(string(e.Type)) + ")"
 	}
 	step.Text += via
 	if wait, _ := c.headers.Int(PluginHeader); e.Type == topology.DelayedMessage && wait > 0 {
@@ -183,13 +185,13 @@ func (t *tracer) alternate(step *Step, id topology.ID, c traveller, p *pass) {
 func (t *tracer) noMatch(id topology.ID, c traveller) string {
 	switch e, _ := t.model.Exchange(id); {
 	case isDefault(id):
-		return "there is no queue " + topology.Quote(c.key) + " for the default exchange to deliver to"
+		return "there is no queue " + words.Quote(c.key) + " for the default exchange to deliver to"
 	case len(t.model.From(id)) == 0:
 		return id.String() + " has no bindings"
 	case RoutesAs(e) == topology.Headers:
 		return "no binding of " + id.String() + " matches the headers"
 	default:
-		return "no binding of " + id.String() + " matches key " + topology.Quote(c.key)
+		return "no binding of " + id.String() + " matches key " + words.Quote(c.key)
 	}
 }
 
@@ -211,7 +213,7 @@ func (t *tracer) hold(step *Step, id topology.ID, milliseconds int64, c travelle
 	wait := time.Duration(milliseconds) * time.Millisecond
 	c.after, c.held = c.after+wait, false
 	c.headers = c.headers.With(topology.Table{PluginHeader: topology.Int(-milliseconds)})
-	t.send(step.add(c.after, "released after %s (header %s)", topology.FormatDuration(wait), PluginHeader), id, c)
+	t.send(step.add(c.after, "released after %s (header %s)", units.FormatDuration(wait), PluginHeader), id, c)
 }
 
 func (t *tracer) shovel(parent *Step, s *Shovel, c traveller) {

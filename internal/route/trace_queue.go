@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/warren/warren/internal/units"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -189,7 +191,7 @@ func (t *tracer) exit(step *Step, id topology.ID, full bool, c traveller) func()
 	}
 	step.Kind, step.Text = Stays, step.Text+"  stays"
 	if s.Expires.Known() {
-		step.Text += fmt.Sprintf(", until the queue has been unused for %s (%s)", topology.FormatDuration(s.Expires.Value), s.Expires.Source())
+		step.Text += fmt.Sprintf(", until the queue has been unused for %s (%s)", units.FormatDuration(s.Expires.Value), s.Expires.Source())
 	}
 	return nil
 }
@@ -206,11 +208,11 @@ func (t *tracer) expire(step *Step, id topology.ID, s *Settings, c traveller) {
 	if s.Expires.Known() && s.Expires.Value < wait {
 		c.after += s.Expires.Value
 		t.drop(step, c, id, fmt.Sprintf("with no consumer, %s is deleted after %s (%s), before the message expires",
-			id, topology.FormatDuration(s.Expires.Value), s.Expires.Source()))
+			id, units.FormatDuration(s.Expires.Value), s.Expires.Source()))
 		return
 	}
 	c.after += min(wait, math.MaxInt64-c.after)
-	t.deadLetter(step.add(c.after, "expires after %s (%s)", topology.FormatDuration(wait), source), id, expired, c)
+	t.deadLetter(step.add(c.after, "expires after %s (%s)", units.FormatDuration(wait), source), id, expired, c)
 }
 
 func (t *tracer) deadLetter(step *Step, id topology.ID, why cause, c traveller) {
@@ -226,10 +228,10 @@ func (t *tracer) deadLetter(step *Step, id topology.ID, why cause, c traveller) 
 		t.drop(step, c, id, fmt.Sprintf("%s %s, which has no dead-letter exchange", why.phrase(), id))
 		return
 	}
-	key := "keeps key " + topology.Quote(c.key)
+	key := "keeps key " + words.Quote(c.key)
 	if s.DeadLetterKey.Set {
 		c.key = s.DeadLetterKey.Value
-		key = fmt.Sprintf("key %s (%s)", topology.Quote(c.key), s.DeadLetterKey.Source())
+		key = fmt.Sprintf("key %s (%s)", words.Quote(c.key), s.DeadLetterKey.Source())
 	}
 	c = t.record(c, id, why)
 	c.held = s.AtLeastOnce.Known() && s.AtLeastOnce.Value

@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/units"
 	"github.com/warren/warren/spec"
 	"github.com/warren/warren/topology"
 )
@@ -32,7 +33,7 @@ func toExchange(name, key string) route.Scenario {
 func outline(j *route.Journey) string {
 	var parts []string
 	for _, a := range j.Arrivals {
-		parts = append(parts, a.Queue.Name+"@"+topology.FormatDuration(a.After)+map[bool]string{true: "!"}[a.Final])
+		parts = append(parts, a.Queue.Name+"@"+units.FormatDuration(a.After)+map[bool]string{true: "!"}[a.Final])
 	}
 	for _, e := range j.Drops {
 		parts = append(parts, "drop: "+e.Reason)

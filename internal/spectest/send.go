@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/warren/warren/internal/words"
+
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warren/warren/internal/broker"
@@ -63,7 +65,7 @@ func (x *scratch) send(ctx context.Context, c *broker.Client, patience time.Dura
 		return context.Cause(ctx)
 	}
 	if err != nil {
-		return fmt.Errorf("test %s: %w", topology.Quote(x.test.Name), err)
+		return fmt.Errorf("test %s: %w", words.Quote(x.test.Name), err)
 	}
 	*x.result = Result{Test: x.test, Status: Passed, Journey: x.result.Journey, Live: true, Speedup: x.speedup}
 	x.result.judge(r.seen)
@@ -178,7 +180,7 @@ func (r *run) poll() error {
 		select {
 		case d, open := <-w.deliveries:
 			if !open {
-				return errors.New("the broker cancelled the consumer of queue " + topology.Quote(w.queue))
+				return errors.New("the broker cancelled the consumer of queue " + words.Quote(w.queue))
 			}
 			err = r.receive(w, d)
 		default:

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/units"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
@@ -81,18 +83,18 @@ func (r *Result) judge(e evidence) {
 	for _, want := range test.Expect {
 		met := e.meets(want)
 		if open = open || !met; !met && complete {
-			r.fail("expected in queue %s%s, but it %s", topology.Quote(want.Queue), details(want.After, want.RoutingKey),
+			r.fail("expected in queue %s%s, but it %s", words.Quote(want.Queue), details(want.After, want.RoutingKey),
 				describe(e.in(want.Queue), want.RoutingKey != nil))
 		}
 	}
 	for _, queue := range test.Never {
 		if arrivals := e.in(queue); len(arrivals) > 0 {
-			r.fail("must never enter queue %s, but it %s", topology.Quote(queue), describe(arrivals, false))
+			r.fail("must never enter queue %s, but it %s", words.Quote(queue), describe(arrivals, false))
 		}
 	}
 	for _, queue := range test.Reject {
 		if complete && len(e.in(queue)) == 0 {
-			r.fail("should be rejected from queue %s, but it never arrives there", topology.Quote(queue))
+			r.fail("should be rejected from queue %s, but it never arrives there", words.Quote(queue))
 		}
 	}
 	if i := slices.IndexFunc(e.arrivals, func(a route.Arrival) bool { return a.Final }); test.Dropped && i >= 0 {
@@ -106,10 +108,10 @@ func (r *Result) judge(e evidence) {
 func details(after *time.Duration, key *string) string {
 	text := ""
 	if after != nil {
-		text = " after " + topology.FormatDuration(*after)
+		text = " after " + units.FormatDuration(*after)
 	}
 	if key != nil {
-		text += " with key " + topology.Quote(*key)
+		text += " with key " + words.Quote(*key)
 	}
 	return text
 }
