@@ -50,6 +50,7 @@ func listVHosts(ctx context.Context, pass *reader, _ string) (vhosts []topology.
 }
 
 func putVHost(ctx context.Context, c *Client, v topology.VHost) error {
+	c.putVHosts.Store(v.Name, true)
 	settings := wire.FromVHost(v)
 	settings.Protected = nil // it has an endpoint of its own
 	if err := c.write(ctx, http.MethodPut, settings, "vhosts", v.Name); err != nil || v.Protected == nil {

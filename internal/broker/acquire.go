@@ -56,12 +56,16 @@ func (c *Client) acquire(ctx context.Context, vhost string, timeout time.Duratio
 	return held, nil
 }
 
-// creationTime is how long a vhost may show before it runs, and before its creator has a permission in it.
+// creationTime is how long a vhost usually shows, at most, before it runs and its creator has a permission in it.
 const creationTime = 5 * time.Second
 
 // enter connects to a vhost. An administrator keeps trying, since another of its runs may be creating the vhost.
 func (c *Client) enter(ctx context.Context, vhost string, account topology.User) (conn *amqp.Connection, err error) {
-	cancelled := poll(ctx, creationTime, func() (bool, error) {
+	patience := creationTime
+	if _, put := c.putVHosts.Load(vhost); put { // of two who create it at once, one gets its answer early
+		patience = max(patience, c.timeout)
+	}
+	cancelled := poll(ctx, patience, func() (bool, error) {
 		conn, err = c.connect(ctx, vhost)
 		refusal, refused := errors.AsType[*NoLockError](err)
 		return !refused || refusal.everywhere || !account.HasTag(topology.TagAdministrator), nil

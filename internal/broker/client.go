@@ -28,10 +28,11 @@ type Client struct {
 	parallel int
 	timeout  time.Duration
 
-	identity lazy[identity]
-	runtime  lazy[runtime]
-	ahead    atomic.Pointer[readAhead]
-	turns    sync.Map // a mutex for each vhost; see inTurn
+	identity  lazy[identity]
+	runtime   lazy[runtime]
+	ahead     atomic.Pointer[readAhead]
+	turns     sync.Map // a mutex for each vhost; see inTurn
+	putVHosts sync.Map // the names of those that this client has put
 
 	mu     sync.Mutex
 	locks  map[string]*lock
