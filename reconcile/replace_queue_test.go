@@ -39,6 +39,35 @@ func TestReplaceUnderTraffic(t *testing.T) {
 	sideBySide(t, tests)
 }
 
+func TestAPlanTellsTheMoverFromAConsumer(t *testing.T) {
+	sideBySide(t, map[string]func(*testing.T){
+		"while an apply moves messages": func(t *testing.T) {
+			r, next := newRig(t, workQueue(plainClassic)), workQueue(plainClassic+withDLX)
+			r.Publish(t, "in", "k.1", 50)
+			_, err := r.applyAt(t.Context(), stageMoveOut, func() {
+				brokertest.Eventually(t, "the statistics to count the mover", func() bool {
+					var q struct{ Consumers int }
+					r.Node.Request(t, "GET", r.Path("queues", "q"), nil, &q)
+					return q.Consumers == 1
+				})
+				wantChanges(t, r.as(r.Node).plan(next), "replace queue q")
+			}, next, "replace")
+			r.must(err)
+		},
+		"with a real one after a kill": func(t *testing.T) {
+			r, next := newRig(t, workQueue(plainQuorum)), workQueue(plainQuorum+withDLX)
+			r.Publish(t, "in", "k.1", 50)
+			r.killAt(stageMoveOut, next, "replace")
+			_, err := r.Channel(t).Consume("q", "application", false, false, false, false, nil)
+			r.must(err)
+			brokertest.Eventually(t, "the plan to be blocked", func() bool {
+				err := r.plan(next).Findings.Err()
+				return err != nil && strings.Contains(err.Error(), "has 1 consumer")
+			})
+		},
+	})
+}
+
 func TestReplaceKilledAtEveryStep(t *testing.T) {
 	tests := map[string]func(*testing.T){}
 	killed := func(from, to, stage string) func(*testing.T) {

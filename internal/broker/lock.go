@@ -128,6 +128,9 @@ func (c *Client) lockOn(vhost string) *lock {
 	return c.locks[vhost]
 }
 
+// Locked reports whether the client has taken the vhost's lock.
+func (c *Client) Locked(vhost string) bool { return c.lockOn(vhost) != nil }
+
 func (c *Client) hasLocks() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -89,6 +91,33 @@ func (c *Client) publishedTo(ctx context.Context, vhost, exchange string) (bool,
 	rate, _ := details["rate"].(topology.Float)
 	average, _ := details["avg_rate"].(topology.Float)
 	return rate > 0 || average > 0, nil
+}
+
+// Consumers returns the tags of each queue's consumers, with nothing but GETs. It returns nil where the broker cannot
+// list them all: without statistics, or with a node down.
+func (c *Client) Consumers(ctx context.Context, vhost string) (map[string][]string, error) {
+	found, err := c.readRuntime(ctx)
+	if err != nil || found.StatsOff {
+		return nil, err
+	}
+	nodes, err := c.Nodes(ctx)
+	if err != nil || slices.Contains(slices.Collect(maps.Values(nodes)), false) {
+		return nil, err
+	}
+	var listed []struct {
+		Tag   string `json:"consumer_tag"`
+		Queue struct {
+			Name string `json:"name"`
+		} `json:"queue"`
+	}
+	if err := c.Fetch(ctx, &listed, url.Values{"columns": {"consumer_tag,queue.name"}}, "consumers", vhost); err != nil {
+		return nil, err
+	}
+	tags := map[string][]string{}
+	for _, consumer := range listed {
+		tags[consumer.Queue.Name] = append(tags[consumer.Queue.Name], consumer.Tag)
+	}
+	return tags, nil
 }
 
 // Alarm reports whether a memory or disk alarm blocks publishers.

@@ -26,6 +26,10 @@ type queueAssessor struct {
 func (a *assessor) assessQueue() {
 	at := survey(a.job, a.live.Objects)
 	q := queueAssessor{assessor: a, design: newDesign(a.job, at, a.before, a.after), at: at, activity: a.live.Activity[a.id]}
+	// A plan counts the mover of an apply that is running, or that ended a moment ago.
+	if at.movingOut() && known(q.activity.Consumers) == 1 && a.facts.onlyMover(a.id.Name) {
+		q.activity.Consumers = new(int64)
+	}
 	q.checkHolders()
 	switch {
 	case !at.underway || at.intact() && !same(q.old, q.target):
@@ -218,7 +222,7 @@ func (q queueAssessor) checkDeliveryLimit() {
 
 func (q queueAssessor) checkConsumers() {
 	switch unacked := known(q.activity.Unacked); {
-	case known(q.activity.Consumers) == 1 && q.at.mayHaveGhost():
+	case known(q.activity.Consumers) == 1 && q.at.mayHaveGhost() && q.facts.consumers == nil:
 		q.refuse(topology.HazardConsumers, "stop it meanwhile, or bring that node back",
 			"has 1 consumer, which replacing it would cancel; it may be Warren's own, left by a node that went down")
 	case q.consumed():

@@ -25,6 +25,8 @@ type vhostFacts struct {
 	broker.Traffic
 	alarm   bool
 	shovels []*route.Shovel
+	// consumers holds the tags by queue. It is nil unless counts from statistics may include a mover.
+	consumers map[string][]string
 	// room is how many more queues max-queues allows, if there is such a limit; needed is how many the jobs may add.
 	room   *int64
 	needed int64
@@ -33,6 +35,11 @@ type vhostFacts struct {
 	// byName holds what the broker sends to an object without a binding: for a queue, the queues that dead-letter to it
 	// through the default exchange; for an exchange, those whose alternate it is.
 	byName map[topology.ID][]topology.ID
+}
+
+// onlyMover reports whether the queue is known to have no consumer other than a mover.
+func (f *vhostFacts) onlyMover(queue string) bool {
+	return f.consumers != nil && !slices.ContainsFunc(f.consumers[queue], func(tag string) bool { return tag != consumerTag })
 }
 
 // Gather reads the facts for the jobs, with nothing but GETs.
@@ -88,12 +95,14 @@ type inquiry struct {
 	exchanges []string
 	feeders   []topology.Queue
 	newQueues int64
+	moving    bool
 }
 
 func (q *inquiry) add(job Job, live *route.Model) {
 	id := job.Old.ID()
 	if id.Kind == topology.KindQueue {
-		q.newQueues += int64(3 - len(survey(job, live.State()).queues()))
+		at := survey(job, live.State())
+		q.newQueues, q.moving = q.newQueues+int64(3-len(at.queues())), q.moving || at.movingOut()
 		return
 	}
 	q.exchanges = append(q.exchanges, id.Name)
@@ -123,6 +132,12 @@ func (q *inquiry) ask(ctx context.Context, c *broker.Client, found *vhostFacts) 
 		listed, err = c.Read(ctx, broker.Query{VHosts: map[string][]topology.Kind{q.vhost: kinds}, Optional: kinds})
 		return err
 	})
+	if q.moving && !c.Locked(q.vhost) {
+		group.Go(func() (err error) {
+			found.consumers, err = c.Consumers(ctx, q.vhost)
+			return err
+		})
+	}
 	if err := group.Wait(); err != nil {
 		return err
 	}

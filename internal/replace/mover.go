@@ -20,7 +20,7 @@ const (
 	// windowBytes is the memory that the window is sized for, by the largest of the first few messages.
 	windowBytes = 16 << 20
 	sampleSize  = 8
-	consumerTag = "warren"
+	consumerTag = topology.OwnPrefix + "mover"
 	tick        = 200 * time.Millisecond
 )
 

@@ -46,11 +46,12 @@ func (s site) twinTTL() (time.Duration, bool) {
 	return time.Duration(ms) * time.Millisecond, ok
 }
 
+// movingOut reports whether a run may have put a mover on the old queue.
+func (s site) movingOut() bool { return s.intact() && s.backlog != nil }
+
 // mayHaveGhost reports whether a consumer of the old queue may be an earlier run's mover. A quorum queue keeps one that
 // died with its node until the node is back, and sends it nothing.
-func (s site) mayHaveGhost() bool {
-	return s.intact() && s.queue.Type == topology.Quorum && s.backlog != nil
-}
+func (s site) mayHaveGhost() bool { return s.movingOut() && s.queue.Type == topology.Quorum }
 
 func (s site) queues() (queues []topology.Queue) {
 	for _, q := range []*topology.Queue{s.queue, s.backlog, s.live} {
