@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/warren/warren/internal/broker"
 	"github.com/warren/warren/internal/replace"
 	"github.com/warren/warren/topology"
 )
@@ -111,13 +112,13 @@ func (e *execution) step(changes []*Change) phase {
 		if err := e.recheck(ctx, changes); err != nil {
 			return err
 		}
-		changes = acrossVHosts(changes)
+		writes := make([]broker.Write, len(changes))
+		for i, c := range changes {
+			writes[i] = broker.Write{Resource: c.object(), Delete: c.New == nil}
+		}
 		var first atomic.Pointer[error]
-		forEach(e.client.Parallel(), len(changes), func(i int) {
-			if first.Load() != nil || ctx.Err() != nil {
-				return
-			}
-			if err := e.finish(changes[i], e.write(ctx, changes[i])); err != nil {
+		e.client.WriteAll(ctx, writes, func(i int, err error) {
+			if err := e.finish(changes[i], err); err != nil {
 				first.CompareAndSwap(nil, &err)
 			}
 		})
@@ -138,13 +139,6 @@ func (e *execution) stepsInReverse(changes []*Change) phase {
 		}
 		return nil
 	}
-}
-
-func (e *execution) write(ctx context.Context, c *Change) error {
-	if c.New == nil {
-		return e.client.Delete(ctx, c.Old)
-	}
-	return e.client.Put(ctx, c.New)
 }
 
 // finish records how a change ended, and returns its error with the object's name.

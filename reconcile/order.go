@@ -93,17 +93,3 @@ func strongerPolicies(changes []*Change) map[topology.ID][]node {
 	}
 	return stronger
 }
-
-// acrossVHosts deals the changes out vhost by vhost, so that each connection needs only a few channels.
-func acrossVHosts(changes []*Change) []*Change {
-	var rounds [][]*Change
-	dealt := map[string]int{}
-	for _, c := range changes {
-		round := dealt[c.ID.VHost]
-		if dealt[c.ID.VHost]++; round == len(rounds) {
-			rounds = append(rounds, nil)
-		}
-		rounds[round] = append(rounds[round], c)
-	}
-	return slices.Concat(rounds...)
-}

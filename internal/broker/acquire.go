@@ -96,15 +96,21 @@ func (c *Client) tryLock(ctx context.Context, vhost string, conn *amqp.Connectio
 }
 
 func (l *lock) take() (*amqp.Channel, error) {
+	const nearRoundTrip = 3 * time.Millisecond
+	start := time.Now()
 	ch, err := l.conn.Channel()
 	if err != nil {
 		return nil, err
 	}
+	opening := time.Since(start)
 	arguments := amqp.Table{topology.ArgQueueType: string(topology.Classic), nonceArgument: l.nonce}
 	if _, err := ch.QueueDeclare(l.queue, false, false, true, false, arguments); err != nil {
 		return nil, err
 	}
-	return ch, l.watch(ch)
+	start = time.Now()
+	err = l.watch(ch)
+	l.distant = min(opening, time.Since(start)) > nearRoundTrip
+	return ch, err
 }
 
 // watch keeps a consumer on the lock, without which an expires policy would delete it.

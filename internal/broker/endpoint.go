@@ -6,9 +6,11 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 
 	rabbithole "github.com/michaelklishin/rabbit-hole/v2"
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warren/warren/internal/broker/wire"
 	"github.com/warren/warren/topology"
@@ -18,6 +20,8 @@ type (
 	lister func(ctx context.Context, pass *reader, vhost string) ([]topology.Resource, error)
 	getter func(ctx context.Context, c *Client, r topology.Resource) ([]topology.Resource, error)
 	writer func(ctx context.Context, c *Client, r topology.Resource) error
+	// declaration makes an object over AMQP. With noWait, the broker answers only if it refuses.
+	declaration func(ch *amqp.Channel, noWait bool) error
 )
 
 // endpoint is how one kind is read and written.
@@ -26,6 +30,8 @@ type endpoint struct {
 	// get returns a few objects among which the resource is, if it exists. Without it, Get searches the listing.
 	get      getter
 	put, del writer
+	// declare is the quicker way to put, under a lock. It returns nil for an object that has to go over HTTP.
+	declare func(*lock, topology.Resource) declaration
 }
 
 // Listings never go through rabbit-hole, which reads integers as floats and drops what it has no field for.
@@ -75,7 +81,7 @@ var endpoints = map[topology.Kind]endpoint{
 	},
 	topology.KindExchange: {
 		list: listAt[wire.Exchange]("exchanges", theVHost), get: getAt[wire.Exchange]("exchanges"),
-		put: typed(putExchange), del: typed(deleteExchange),
+		put: typed(putExchange), declare: declaring(declareExchange), del: typed(deleteExchange),
 	},
 	topology.KindOperatorPolicy: {
 		list: listAt[wire.OperatorPolicy]("operator-policies", theVHost),
@@ -96,27 +102,51 @@ var endpoints = map[topology.Kind]endpoint{
 		}),
 	},
 	topology.KindQueue: {
-		list: listQueues, get: getAt[wire.Queue]("queues"), put: typed(putQueue),
+		list: listQueues, get: getAt[wire.Queue]("queues"), put: typed(putQueue), declare: declaring(declareQueue),
 		del: func(context.Context, *Client, topology.Resource) error {
 			return errors.New("a queue is deleted only through DeleteQueues")
 		},
 	},
 	topology.KindBinding: {
-		list: listBindings, get: getBindings, put: typed(putBinding), del: typed(deleteBinding),
+		list: listBindings, get: getBindings, put: typed(putBinding), declare: declaring(declareBinding), del: typed(deleteBinding),
 	},
 	topology.KindFederationUpstream: parameters(listAt[wire.Parameter]("parameters", topology.ComponentFederationUpstream, theVHost)),
 	topology.KindParameter:          parameters(listOtherParameters),
 	topology.KindShovel:             parameters(listAt[wire.Parameter]("parameters", topology.ComponentShovel, theVHost)),
 }
 
+// queueLimitReached is in the broker's refusal of a queue beyond max-queues.
+const queueLimitReached = "queue limit"
+
 // Put creates or updates an object. It never changes a queue or an exchange that exists. Putting the client's own user
 // with a new password switches the client to it.
 func (c *Client) Put(ctx context.Context, r topology.Resource) error {
 	id := r.ID()
-	if err := c.lockOn(id.Home()).lost(); err != nil {
-		return err
+	held := c.lockOn(id.Home())
+	put := func() error {
+		if err := held.lost(); err != nil {
+			return err
+		}
+		if declare := held.declaration(r); declare != nil {
+			return held.do(ctx, func(ch *amqp.Channel) error { return declare(ch, false) })
+		}
+		return endpoints[id.Kind].put(ctx, c, r)
 	}
-	return withoutSecrets(endpoints[id.Kind].put(ctx, c, r), r)
+	err := put()
+	// The lock counts under max-queues too, and must not keep out the last queue that fits.
+	if err != nil && held != nil && id.Kind == topology.KindQueue && strings.Contains(err.Error(), queueLimitReached) &&
+		!strings.HasPrefix(id.Name, topology.OwnPrefix) && held.yield(ctx) == nil {
+		err = put()
+	}
+	return withoutSecrets(err, r)
+}
+
+// declaration returns nil if there is no lock, or if AMQP cannot make the object.
+func (l *lock) declaration(r topology.Resource) declaration {
+	if declare := endpoints[r.ID().Kind].declare; l != nil && declare != nil {
+		return declare(l, r)
+	}
+	return nil
 }
 
 // Delete removes an object other than a queue. One that is already gone counts as removed.
@@ -153,6 +183,10 @@ func getAt[W wire.Object](collection string) getter {
 
 func typed[R topology.Resource](write func(context.Context, *Client, R) error) writer {
 	return func(ctx context.Context, c *Client, r topology.Resource) error { return write(ctx, c, r.(R)) }
+}
+
+func declaring[R topology.Resource](declare func(*lock, R) declaration) func(*lock, topology.Resource) declaration {
+	return func(held *lock, r topology.Resource) declaration { return declare(held, r.(R)) }
 }
 
 // hole is a write that rabbit-hole makes faithfully.

@@ -36,6 +36,8 @@ type lock struct {
 	vhost, queue, nonce string
 	conn                *amqp.Connection
 	exchangeTypes       []topology.ExchangeType
+	// distant is set if a round trip takes longer than a few declarations.
+	distant bool
 	// deleted is set if the queue went while the connection stayed, and yielded if that was on purpose.
 	deleted, yielded atomic.Bool
 	yielding         sync.Once
@@ -78,12 +80,16 @@ func (c *Client) Lock(ctx context.Context, vhost string, timeout time.Duration, 
 func (l *lock) yield(ctx context.Context) (err error) {
 	l.yielding.Do(func() {
 		l.yielded.Store(true)
-		err = l.do(ctx, func(ch *amqp.Channel) error {
-			_, err := ch.QueueDelete(l.queue, false, false, false)
-			return err
+		var home channel // no other connection may touch an exclusive queue
+		if home, err = l.borrowHome(ctx); err != nil {
+			return
+		}
+		_, err = within(ctx, l.timeout, func() (int, error) {
+			defer l.giveBack(home)
+			return home.QueueDelete(l.queue, false, false, false)
 		})
 	})
-	return err
+	return amqpError(err)
 }
 
 // lost is an error if the lock was held and has been taken away. No lock at all is not lost.

@@ -1,13 +1,16 @@
 package broker_test
 
 import (
+	"context"
 	"errors"
 	"flag"
+	"maps"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/warren/warren/internal/broker"
 	"github.com/warren/warren/internal/brokertest"
@@ -63,14 +66,28 @@ func put(t *testing.T, c *broker.Client, resources ...topology.Resource) {
 	}
 }
 
+// tryAtOnce returns the error, or nil, of each resource that was tried.
+func tryAtOnce[R topology.Resource](ctx context.Context, c *broker.Client, resources []R, each func()) map[topology.ID]error {
+	var writes []broker.Write
+	for _, r := range resources {
+		writes = append(writes, broker.Write{Resource: r})
+	}
+	var mu sync.Mutex
+	outcomes := map[topology.ID]error{}
+	c.WriteAll(ctx, writes, func(i int, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		outcomes[resources[i].ID()] = err
+		each()
+	})
+	return outcomes
+}
+
 func putAtOnce[R topology.Resource](t *testing.T, c *broker.Client, resources []R) {
 	t.Helper()
-	var group errgroup.Group
-	group.SetLimit(c.Parallel())
-	for _, r := range resources {
-		group.Go(func() error { return c.Put(t.Context(), r) })
-	}
-	must(t, group.Wait())
+	outcomes := tryAtOnce(t.Context(), c, resources, func() {})
+	must(t, errors.Join(slices.Collect(maps.Values(outcomes))...))
+	equal(t, "writes", len(resources), len(outcomes))
 }
 
 func exists(t *testing.T, c *broker.Client, r topology.Resource) bool {

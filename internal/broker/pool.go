@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -24,6 +25,7 @@ type pool struct {
 	idle    chan channel
 	dial    func() (*amqp.Connection, error)
 	stop    context.CancelFunc
+	served  atomic.Int64 // while it grows, those who wait are in a line that moves
 
 	mu     sync.Mutex
 	calls  int
@@ -55,16 +57,21 @@ func newPool(c *Client, owner *lock, home *amqp.Channel) *pool {
 
 // do runs an idempotent call on a channel of its own, and again if the second connection closes under it.
 func (p *pool) do(ctx context.Context, call func(*amqp.Channel) error) error {
+	return p.doMany(ctx, 1, func(ch channel) error { return call(ch.Channel) })
+}
+
+// doMany is do for as much work as that many calls.
+func (p *pool) doMany(ctx context.Context, calls int, call func(channel) error) error {
 	// Under a limit on channels, it may close once for each halving of the pool.
 	attempts := maxAttempts + bits.Len(uint(cap(p.idle)))
 	for attempt := 1; ; attempt++ {
-		ch, err := p.borrow(ctx)
+		ch, err := p.borrow(ctx, calls)
 		if err != nil {
 			return err
 		}
 		_, err = within(ctx, p.timeout, func() (struct{}, error) {
 			defer p.giveBack(ch)
-			err := call(ch.Channel)
+			err := call(ch)
 			if _, broken := errors.AsType[*net.OpError](err); broken {
 				hangUp(ch.conn)
 				err = amqp.ErrClosed
@@ -77,15 +84,15 @@ func (p *pool) do(ctx context.Context, call func(*amqp.Channel) error) error {
 	}
 }
 
-func (p *pool) borrow(ctx context.Context) (channel, error) {
+func (p *pool) borrow(ctx context.Context, calls int) (channel, error) {
 	p.mu.Lock()
-	p.calls++
+	p.calls += calls
 	if len(p.idle) == 0 && p.extra < min(p.limit, p.calls/callsPerChannel) {
 		p.extra++
 		go p.grow()
 	}
 	p.mu.Unlock()
-	timeout := time.After(p.timeout)
+	timeout, served := time.After(p.timeout), p.served.Load()
 	for {
 		if err := errors.Join(ctx.Err(), p.owner.lost()); err != nil {
 			return channel{}, err
@@ -93,13 +100,28 @@ func (p *pool) borrow(ctx context.Context) (channel, error) {
 		select {
 		case ch := <-p.idle:
 			if ch.usable() && p.owner.lost() == nil {
+				p.served.Add(1)
 				return ch, nil
 			}
 			p.giveBack(ch)
 		case <-ctx.Done():
 		case <-timeout:
-			return channel{}, silence(p.timeout)
+			if served == p.served.Load() {
+				return channel{}, silence(p.timeout)
+			}
+			timeout, served = time.After(p.timeout), p.served.Load()
 		}
+	}
+}
+
+// borrowHome waits for the channel on the lock's own connection.
+func (p *pool) borrowHome(ctx context.Context) (channel, error) {
+	for {
+		ch, err := p.borrow(ctx, 0)
+		if err != nil || ch.conn == p.owner.conn {
+			return ch, err
+		}
+		defer p.giveBack(ch) // kept aside until then, or it would come again
 	}
 }
 
@@ -209,6 +231,17 @@ func silence(timeout time.Duration) error {
 func hasCode(err error, codes ...int) bool {
 	refusal, ok := errors.AsType[*amqp.Error](err)
 	return ok && slices.Contains(codes, refusal.Code)
+}
+
+// WhyClosed returns the broker's reason if it has closed the channel, which a later call does not get.
+func WhyClosed(ch *amqp.Channel, closed <-chan *amqp.Error, otherwise error) error {
+	if !ch.IsClosed() {
+		return otherwise
+	}
+	if reason := <-closed; reason != nil {
+		return reason
+	}
+	return amqp.ErrClosed
 }
 
 // amqpError words an AMQP error like its HTTP counterpart.

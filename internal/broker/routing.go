@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 
 	rabbithole "github.com/michaelklishin/rabbit-hole/v2"
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -15,44 +14,38 @@ import (
 	"github.com/warren/warren/topology"
 )
 
-// queueLimitReached is in the broker's refusal of a queue beyond max-queues.
-const queueLimitReached = "queue limit"
-
 // listQueues names its columns, which halves the reply.
 func listQueues(ctx context.Context, pass *reader, vhost string) ([]topology.Resource, error) {
 	return fetchAll[wire.Queue](ctx, pass.Client, withoutStats("name,vhost,type,durable,auto_delete,exclusive,arguments"), "queues", vhost)
 }
 
 func putQueue(ctx context.Context, c *Client, q topology.Queue) error {
-	body, held := wire.FromQueue(q), c.lockOn(q.VHost)
-	declare := func() error {
-		// A broker that denies transient queues closes the whole connection over one.
-		if held == nil || !q.Durable || !fitsAMQP(q.Arguments, q.Name) {
-			return c.write(ctx, http.MethodPut, body, "queues", q.VHost, q.Name)
-		}
-		return held.do(ctx, func(ch *amqp.Channel) error {
-			_, err := ch.QueueDeclare(q.Name, q.Durable, q.AutoDelete, false, false, AMQPTable(body.Arguments))
-			return err
-		})
+	return c.write(ctx, http.MethodPut, wire.FromQueue(q), "queues", q.VHost, q.Name)
+}
+
+func declareQueue(_ *lock, q topology.Queue) declaration {
+	// A broker that denies transient queues closes the whole connection over one.
+	if !q.Durable || !fitsAMQP(q.Arguments, q.Name) {
+		return nil
 	}
-	err := declare()
-	// The lock counts under max-queues too, and must not keep out the last queue that fits.
-	if err != nil && held != nil && strings.Contains(err.Error(), queueLimitReached) &&
-		!strings.HasPrefix(q.Name, topology.OwnPrefix) && held.yield(ctx) == nil {
-		return declare()
+	return func(ch *amqp.Channel, noWait bool) error {
+		_, err := ch.QueueDeclare(q.Name, q.Durable, q.AutoDelete, false, noWait, AMQPTable(wire.FromQueue(q).Arguments))
+		return err
 	}
-	return err
 }
 
 func putExchange(ctx context.Context, c *Client, e topology.Exchange) error {
-	held := c.lockOn(e.VHost)
+	return c.write(ctx, http.MethodPut, wire.FromExchange(e), "exchanges", e.VHost, e.Name)
+}
+
+func declareExchange(held *lock, e topology.Exchange) declaration {
 	// Some releases close the whole connection over an unknown type.
-	if held == nil || !slices.Contains(held.exchangeTypes, e.Type) || !fitsAMQP(e.Arguments, e.Name) {
-		return c.write(ctx, http.MethodPut, wire.FromExchange(e), "exchanges", e.VHost, e.Name)
+	if !slices.Contains(held.exchangeTypes, e.Type) || !fitsAMQP(e.Arguments, e.Name) {
+		return nil
 	}
-	return held.do(ctx, func(ch *amqp.Channel) error {
-		return ch.ExchangeDeclare(e.Name, string(e.Type), e.Durable, e.AutoDelete, e.Internal, false, AMQPTable(e.Arguments))
-	})
+	return func(ch *amqp.Channel, noWait bool) error {
+		return ch.ExchangeDeclare(e.Name, string(e.Type), e.Durable, e.AutoDelete, e.Internal, noWait, AMQPTable(e.Arguments))
+	}
 }
 
 func deleteExchange(ctx context.Context, c *Client, e topology.Exchange) error {
@@ -81,20 +74,23 @@ func getBindings(ctx context.Context, c *Client, r topology.Resource) ([]topolog
 }
 
 func putBinding(ctx context.Context, c *Client, b topology.Binding) error {
-	held := c.lockOn(b.VHost)
-	if held == nil || !fitsAMQP(b.Arguments, b.Source, b.Destination, b.RoutingKey) {
-		body := struct {
-			RoutingKey string         `json:"routing_key"`
-			Arguments  topology.Table `json:"arguments"`
-		}{b.RoutingKey, b.Arguments}
-		return c.write(ctx, http.MethodPost, body, between(b)...)
+	body := struct {
+		RoutingKey string         `json:"routing_key"`
+		Arguments  topology.Table `json:"arguments"`
+	}{b.RoutingKey, b.Arguments}
+	return c.write(ctx, http.MethodPost, body, between(b)...)
+}
+
+func declareBinding(_ *lock, b topology.Binding) declaration {
+	if !fitsAMQP(b.Arguments, b.Source, b.Destination, b.RoutingKey) {
+		return nil
 	}
-	return held.do(ctx, func(ch *amqp.Channel) error {
+	return func(ch *amqp.Channel, noWait bool) error {
 		if b.ToExchange {
-			return ch.ExchangeBind(b.Destination, b.RoutingKey, b.Source, false, AMQPTable(b.Arguments))
+			return ch.ExchangeBind(b.Destination, b.RoutingKey, b.Source, noWait, AMQPTable(b.Arguments))
 		}
-		return ch.QueueBind(b.Destination, b.RoutingKey, b.Source, false, AMQPTable(b.Arguments))
-	})
+		return ch.QueueBind(b.Destination, b.RoutingKey, b.Source, noWait, AMQPTable(b.Arguments))
+	}
 }
 
 // deleteBinding prefers HTTP for a binding with arguments: an AMQP unbind succeeds and removes nothing if the live one

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warren/warren/internal/broker"
 )
 
 var (
@@ -71,22 +73,11 @@ func (r *relay) forward(tag uint64, key string, message amqp.Publishing) error {
 func (r *relay) publish(tag uint64, key string, message amqp.Publishing) error {
 	confirm, err := r.sink.PublishWithDeferredConfirm(r.exchange, key, true, false, message)
 	if err != nil {
-		return r.whyClosed(err)
+		return broker.WhyClosed(r.sink, r.closed, err)
 	}
 	r.flight = append(r.flight, transfer{tag, confirm})
 	r.sent++
 	return nil
-}
-
-// whyClosed returns the broker's reason, if it has closed the channel.
-func (r *relay) whyClosed(otherwise error) error {
-	if !r.sink.IsClosed() {
-		return otherwise
-	}
-	if reason := <-r.closed; reason != nil {
-		return reason
-	}
-	return amqp.ErrClosed
 }
 
 // oldestConfirmed is ready when there is something to collect.
@@ -119,7 +110,7 @@ func (r *relay) settle(t transfer) {
 	case len(r.returns) > 0: // it comes before the confirm, and does not say whose it is, so none counts from here on
 		r.fail(errReturned)
 	case !t.confirm.Acked():
-		r.fail(r.whyClosed(errRejected))
+		r.fail(broker.WhyClosed(r.sink, r.closed, errRejected))
 	case r.failure != nil: // a batch would take the failed one along
 		r.fail(r.acknowledger.Ack(t.tag, false))
 	default:

@@ -1,0 +1,154 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warren/warren/topology"
+)
+
+// Write is an object to put or to delete.
+type Write struct {
+	Resource topology.Resource
+	Delete   bool
+}
+
+// maxBatchEffort hides a round trip, and still leaves slow declarations to be made side by side.
+const maxBatchEffort = 32
+
+// effort is about how many bindings the broker makes in the time that it takes for the object.
+func effort(r topology.Resource) int {
+	switch q, isQueue := r.(topology.Queue); {
+	case !isQueue:
+		return 1
+	case q.Type == topology.Classic:
+		return 2
+	default:
+		return 8
+	}
+}
+
+// batch is declarations that go out back to back on one channel, or else a single write of any kind.
+type batch struct {
+	held         *lock
+	indexes      []int
+	declarations []declaration
+	effort       int
+}
+
+// WriteAll makes writes that do not depend on each other, side by side, and calls done for each that it has tried. It
+// starts no more after a failure, or once the context has ended.
+func (c *Client) WriteAll(ctx context.Context, writes []Write, done func(index int, err error)) {
+	var failed atomic.Bool
+	finish := func(index int, err error) {
+		failed.CompareAndSwap(false, err != nil)
+		done(index, err)
+	}
+	batches := c.batches(writes)
+	c.each(len(batches), func(i int) error {
+		if !failed.Load() && ctx.Err() == nil {
+			c.writeBatch(ctx, writes, batches[i], finish)
+		}
+		return nil
+	})
+}
+
+// batches deals the work out vhost by vhost, so that each connection needs only a few channels. A broker that is near
+// is quicker with many channels than with long batches, so it gets those only once there is work for every channel.
+func (c *Client) batches(writes []Write) []*batch {
+	total := 0
+	for _, w := range writes {
+		total += effort(w.Resource)
+	}
+	full := func(b *batch) bool {
+		return b.effort >= maxBatchEffort || !b.held.distant && b.effort*c.parallel >= total
+	}
+	var rounds [][]*batch
+	dealt, filling := map[string]int{}, map[string]*batch{}
+	for i, w := range writes {
+		vhost := w.Resource.ID().VHost
+		held, b := c.lockOn(vhost), filling[vhost]
+		var declare declaration
+		if !w.Delete {
+			declare = held.declaration(w.Resource)
+		}
+		if declare == nil || b == nil || full(b) {
+			b = &batch{held: held}
+			if dealt[vhost] == len(rounds) {
+				rounds = append(rounds, nil)
+			}
+			rounds[dealt[vhost]] = append(rounds[dealt[vhost]], b)
+			dealt[vhost]++
+		}
+		if b.indexes = append(b.indexes, i); declare != nil {
+			b.declarations, b.effort, filling[vhost] = append(b.declarations, declare), b.effort+effort(w.Resource), b
+		}
+	}
+	return slices.Concat(rounds...)
+}
+
+func (c *Client) writeBatch(ctx context.Context, writes []Write, b *batch, finish func(int, error)) {
+	if len(b.indexes) == 1 {
+		c.writeInTurn(ctx, writes, b.indexes, finish)
+		return
+	}
+	// What is on its way when the context ends is awaited a little longer, so that its outcome is known.
+	lingering, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(closeTimeout, stop) })()
+	var sent atomic.Bool
+	err := b.held.doMany(lingering, b.effort, func(ch channel) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		sent.Store(true)
+		return b.send(ch)
+	})
+	switch refusal, _ := errors.AsType[*amqp.Error](err); {
+	case !sent.Load() && ctx.Err() != nil:
+	case !sent.Load():
+		finish(b.indexes[0], err)
+	case refusal != nil && refusal.Recover: // the broker does not say which one it has refused
+		c.writeInTurn(lingering, writes, b.indexes, finish)
+	default:
+		for _, i := range b.indexes {
+			err = withoutSecrets(err, writes[i].Resource)
+		}
+		for _, i := range b.indexes {
+			finish(i, err)
+		}
+	}
+}
+
+// writeInTurn stops at the first failure.
+func (c *Client) writeInTurn(ctx context.Context, writes []Write, indexes []int, finish func(int, error)) {
+	for _, i := range indexes {
+		write := c.Put
+		if writes[i].Delete {
+			write = c.Delete
+		}
+		err := write(ctx, writes[i].Resource)
+		if finish(i, err); err != nil {
+			return
+		}
+	}
+}
+
+// send waits only for the answer to the last declaration: a channel works in order, and closes at the first refusal.
+func (b *batch) send(ch channel) error {
+	// A declaration that crosses a refusal can cost the connection. The lock's runs that risk only where all are out
+	// long before a refusal can be back.
+	pipelined := b.held.distant || ch.conn != b.held.conn
+	closed := ch.NotifyClose(make(chan *amqp.Error, 1))
+	for i, declare := range b.declarations {
+		if err := declare(ch.Channel, pipelined && i < len(b.declarations)-1); err != nil {
+			return WhyClosed(ch.Channel, closed, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package broker_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/warren/warren/internal/broker"
+	"github.com/warren/warren/internal/brokertest"
+	"github.com/warren/warren/topology"
+)
+
+// nearAndFar runs a test with a lock on a new vhost, at both distances that batches are made for.
+func nearAndFar(t *testing.T, test func(*testing.T, *broker.Client, *brokertest.VHost)) {
+	t.Parallel()
+	for _, roundTrip := range []time.Duration{0, 20 * time.Millisecond} {
+		t.Run(roundTrip.String(), func(t *testing.T) {
+			t.Parallel()
+			v := brokertest.Shared(t).NewVHost(t)
+			network := brokertest.NewTCPProxy(t, v.Node.AMQPAddr)
+			network.SetLatency(roundTrip)
+			node := v.Node.Via(nil, network)
+			test(t, lock(t, open(t, broker.Config{URL: node.URL, AMQPURL: node.AMQPURL, Parallel: 4}), v.Name), v)
+		})
+	}
+}
+
+func manyBindings(t *testing.T, c *broker.Client, v *brokertest.VHost) []topology.Binding {
+	t.Helper()
+	put(t, c, queue(v, "q", topology.Classic))
+	bindings := make([]topology.Binding, 600)
+	for i := range bindings {
+		bindings[i] = topology.Binding{VHost: v.Name, Source: "amq.direct", Destination: "q", RoutingKey: fmt.Sprint(i)}
+	}
+	return bindings
+}
+
+// wantAsReported demands that the broker has just the bindings that were reported as made, and that some were not tried.
+func wantAsReported(t *testing.T, c *broker.Client, bindings []topology.Binding, outcomes map[topology.ID]error) {
+	t.Helper()
+	live, err := c.Read(t.Context(), broker.Query{VHosts: map[string][]topology.Kind{bindings[0].VHost: {topology.KindBinding}}})
+	must(t, err)
+	for _, b := range bindings {
+		err, tried := outcomes[b.ID()]
+		equal(t, b.ID().String()+" is on the broker", tried && err == nil, live.Objects.Has(b.ID()))
+	}
+	if len(outcomes) == len(bindings) {
+		t.Error("the writes went on to the end")
+	}
+}
+
+func TestARefusalInABatchIsLaidToItsObject(t *testing.T) {
+	nearAndFar(t, func(t *testing.T, c *broker.Client, v *brokertest.VHost) {
+		bindings := manyBindings(t, c, v)
+		bindings[40].Source = "missing"
+		outcomes := tryAtOnce(t.Context(), c, bindings, func() {})
+		wantAsReported(t, c, bindings, outcomes)
+		wantError(t, outcomes[bindings[40].ID()], "no exchange", "missing")
+		delete(outcomes, bindings[40].ID())
+		for _, err := range outcomes {
+			must(t, err)
+		}
+		put(t, c, queue(v, "the lock has held", topology.Classic))
+	})
+}
+
+func TestInterruptedBatchesAreAccountedFor(t *testing.T) {
+	nearAndFar(t, func(t *testing.T, c *broker.Client, v *brokertest.VHost) {
+		bindings := manyBindings(t, c, v)
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		outcomes := tryAtOnce(ctx, c, bindings, cancel)
+		// On a very slow broker the wait for a batch runs out, and then nothing is claimed about its objects.
+		known := slices.DeleteFunc(bindings, func(b topology.Binding) bool { return outcomes[b.ID()] != nil })
+		wantAsReported(t, c, known, outcomes)
+	})
+}
+
+func TestABatchMayFillTheQueueLimit(t *testing.T) {
+	nearAndFar(t, func(t *testing.T, c *broker.Client, v *brokertest.VHost) {
+		put(t, c, topology.Limit{VHost: v.Name, Name: "max-queues", Value: 12})
+		putAtOnce(t, c, manyQueues(v, 12))
+		equal(t, "queues", 12, countQueues(t, c, v))
+	})
+}
