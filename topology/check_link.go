@@ -38,7 +38,7 @@ var (
 
 	linkKeysSince = map[string]Version{
 		"src-predeclared": release40, "dest-predeclared": release40, "src-consumer-name": release43, "src-delete-after-duration": release43,
-		"internal": release40, "queue-type": release313,
+		"internal": release42, "queue-type": release313,
 	}
 )
 
@@ -113,7 +113,7 @@ func (c *checker) shovelEnd(table Table, end string) {
 	case !queue && !exchange && end == "src-":
 		c.refuse("", "add src-queue or src-exchange", "the shovel has no source")
 	case protocol == "local":
-		c.needs(Version{Major: 4, Minor: 2}, end+"protocol", "the local protocol")
+		c.needs(release42, end+"protocol", "the local protocol")
 	}
 }
 

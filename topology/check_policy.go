@@ -19,6 +19,7 @@ var (
 	release312 = Version{Major: 3, Minor: 12}
 	release313 = Version{Major: 3, Minor: 13}
 	release40  = Version{Major: 4}
+	release42  = Version{Major: 4, Minor: 2}
 	release43  = Version{Major: 4, Minor: 3}
 
 	policyKeys = map[string]policyKey{
@@ -29,7 +30,7 @@ var (
 		"max-in-memory-length":          {operator: always},
 		"max-in-memory-bytes":           {operator: always},
 		"delivery-limit":                {operator: always},
-		"overflow":                      {operator: &release313},
+		"overflow":                      {operator: &release312},
 		"queue-version":                 {operator: &release312},
 		"target-group-size":             {domain: atLeast(1, UnitNone), since: release313, operator: &release313},
 		"dead-letter-exchange":          {},
