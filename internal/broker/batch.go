@@ -18,8 +18,13 @@ type Write struct {
 	Delete   bool
 }
 
-// maxBatchEffort hides a round trip, and still leaves slow declarations to be made side by side.
-const maxBatchEffort = 32
+const (
+	// A batch is large enough to hide a round trip, and small enough that slow declarations are made side by side.
+	distantBatchEffort = 32
+	nearBatchEffort    = 8
+	// lingerTime is how long batches that are on their way are awaited after the context has ended.
+	lingerTime = 5 * time.Second
+)
 
 // effort is about how many bindings the broker makes in the time that it takes for the object.
 func effort(r topology.Resource) int {
@@ -66,7 +71,7 @@ func (c *Client) batches(writes []Write) []*batch {
 		total += effort(w.Resource)
 	}
 	full := func(b *batch) bool {
-		return b.effort >= maxBatchEffort || !b.held.distant && b.effort*c.parallel >= total
+		return b.effort >= distantBatchEffort || !b.held.distant && b.effort >= min(nearBatchEffort, total/c.parallel)
 	}
 	var rounds [][]*batch
 	dealt, filling := map[string]int{}, map[string]*batch{}
@@ -97,10 +102,9 @@ func (c *Client) writeBatch(ctx context.Context, writes []Write, b *batch, finis
 		c.writeInTurn(ctx, writes, b.indexes, finish)
 		return
 	}
-	// What is on its way when the context ends is awaited a little longer, so that its outcome is known.
 	lingering, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(closeTimeout, stop) })()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(lingerTime, stop) })()
 	var sent atomic.Bool
 	err := b.held.doMany(lingering, b.effort, func(ch channel) error {
 		if err := ctx.Err(); err != nil {
