@@ -150,7 +150,7 @@ func noFurtherRequests(t *testing.T) {
 	}
 	slices.Sort(asked)
 	// The broker can fail to list the vhosts while another test deletes one, and is then asked again.
-	asked = slices.CompactFunc(asked, func(a, b string) bool { return a == b && a == "vhosts" })
+	asked = slices.CompactFunc(asked, func(a, b string) bool { return a == "vhosts" && b == "vhosts" })
 	if want := []string{"bindings", "exchanges", "operator-policies", "overview", "policies", "queues", "vhosts", "whoami"}; !slices.Equal(asked, want) {
 		t.Errorf("asked for %q, want %q", asked, want)
 	}
