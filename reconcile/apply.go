@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/warren/warren/internal/work"
 	"github.com/warren/warren/topology"
 )
 
@@ -33,7 +34,7 @@ func (b *Broker) Apply(ctx context.Context, spec *topology.Spec, opts ApplyOptio
 			return a.result, err
 		}
 		a.report(func(p *Progress) { p.Doing, p.Left = "waiting for queues to drain", a.result.Wait() })
-		if err := sleep(ctx, min(pollInterval(a.result.Wait()), time.Until(deadline))); err != nil {
+		if err := work.Sleep(ctx, min(pollInterval(a.result.Wait()), time.Until(deadline))); err != nil {
 			return a.result, err
 		}
 	}
@@ -42,15 +43,6 @@ func (b *Broker) Apply(ctx context.Context, spec *topology.Spec, opts ApplyOptio
 // pollInterval is short against the wait, which is an upper bound, and long enough to be easy on the broker.
 func pollInterval(wait time.Duration) time.Duration {
 	return min(max(wait/20, time.Second), 30*time.Second)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // errOvertaken says that another apply worked on a vhost between its creation and its lock, so the plan is stale.

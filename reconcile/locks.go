@@ -14,6 +14,7 @@ import (
 
 	"github.com/warren/warren/internal/broker"
 	"github.com/warren/warren/internal/words"
+	"github.com/warren/warren/internal/work"
 	"github.com/warren/warren/topology"
 )
 
@@ -52,7 +53,7 @@ func (d *draft) vhostsToLock() (now, later []string) {
 // queues for them one by one, so that two applies never each hold what the other waits for.
 func (l *locks) take(ctx context.Context, vhosts []string) (waited bool, err error) {
 	taken, results := make([]bool, len(vhosts)), make([]error, len(vhosts))
-	forEach(l.client.Parallel(), len(vhosts), func(i int) { taken[i], results[i] = l.client.Lock(ctx, vhosts[i], 0, nil) })
+	work.ForEach(l.client.Parallel(), len(vhosts), func(i int) { taken[i], results[i] = l.client.Lock(ctx, vhosts[i], 0, nil) })
 	busy := slices.Index(taken, true)
 	if busy >= 0 {
 		for _, vhost := range vhosts[busy:] {
@@ -82,7 +83,7 @@ func (l *locks) take(ctx context.Context, vhosts []string) (waited bool, err err
 
 func (l *locks) release() {
 	vhosts := slices.Collect(maps.Keys(l.held))
-	forEach(l.client.Parallel(), len(vhosts), func(i int) { l.client.Unlock(vhosts[i]) })
+	work.ForEach(l.client.Parallel(), len(vhosts), func(i int) { l.client.Unlock(vhosts[i]) })
 }
 
 // notes says why the apply went on without a lock, once for each cause.
@@ -115,7 +116,7 @@ func (l *locks) activity(ctx context.Context, queues []topology.Queue) (map[topo
 	})
 	group.Go(func() (err error) {
 		if slices.ContainsFunc(unlocked, func(q topology.Queue) bool { return q.Type == topology.Quorum }) {
-			if err := sleep(ctx, quorumCountAge); err != nil {
+			if err := work.Sleep(ctx, quorumCountAge); err != nil {
 				return err
 			}
 		}
@@ -170,22 +171,4 @@ func (a *applier) ownPermissions(ctx context.Context, d *draft) (map[string]topo
 	err := group.Wait()
 	maps.DeleteFunc(permissions, func(_ string, p topology.Permission) bool { return !internal || p.Unrestricted() })
 	return permissions, err
-}
-
-// forEach calls do for 0 to n-1, at most limit at a time, in about that order.
-func forEach(limit, n int, do func(i int)) {
-	next := make(chan int)
-	var wg sync.WaitGroup
-	for range min(limit, n) {
-		wg.Go(func() {
-			for i := range next {
-				do(i)
-			}
-		})
-	}
-	for i := range n {
-		next <- i
-	}
-	close(next)
-	wg.Wait()
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/warren/warren/internal/broker"
 	"github.com/warren/warren/internal/replace"
+	"github.com/warren/warren/internal/work"
 	"github.com/warren/warren/topology"
 )
 
@@ -44,7 +45,7 @@ func (e *execution) readBack(ctx context.Context) error {
 			return joinErrors(errs)
 		}
 		if len(unproven) > 0 {
-			if err := sleep(ctx, time.Duration(try)*readBackPause); err != nil {
+			if err := work.Sleep(ctx, time.Duration(try)*readBackPause); err != nil {
 				return err
 			}
 		}
@@ -60,7 +61,7 @@ func (e *execution) readChanged(ctx context.Context, changes []*Change) (topolog
 		return e.listChanged(ctx, changes, gated)
 	}
 	found, errs := make([]topology.Resource, len(changes)), make([]error, len(changes))
-	forEach(len(changes), len(changes), func(i int) { found[i], errs[i] = e.client.Get(ctx, changes[i].object()) })
+	work.ForEach(len(changes), len(changes), func(i int) { found[i], errs[i] = e.client.Get(ctx, changes[i].object()) })
 	return topology.NewState(slices.DeleteFunc(found, func(r topology.Resource) bool { return r == nil })...), joinErrors(errs)
 }
 
@@ -115,7 +116,7 @@ func mismatch(c *Change, live topology.Resource) error {
 // noteStatus asks whether what was written is running, for the kinds that run.
 func (e *execution) noteStatus(ctx context.Context) error {
 	links := e.puts(topology.LayerLinks, false)
-	forEach(e.client.Parallel(), len(links), func(i int) {
+	work.ForEach(e.client.Parallel(), len(links), func(i int) {
 		e.set(links[i].ID, Outcome{Status: Done, Note: e.client.Status(ctx, links[i].New)})
 	})
 	return nil

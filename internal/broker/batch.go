@@ -9,6 +9,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/warren/warren/internal/work"
 	"github.com/warren/warren/topology"
 )
 
@@ -55,11 +56,10 @@ func (c *Client) WriteAll(ctx context.Context, writes []Write, done func(index i
 		done(index, err)
 	}
 	batches := c.batches(writes)
-	c.each(len(batches), func(i int) error {
+	work.ForEach(c.parallel, len(batches), func(i int) {
 		if !failed.Load() && ctx.Err() == nil {
 			c.writeBatch(ctx, writes, batches[i], finish)
 		}
-		return nil
 	})
 }
 
@@ -102,9 +102,8 @@ func (c *Client) writeBatch(ctx context.Context, writes []Write, b *batch, finis
 		c.writeInTurn(ctx, writes, b.indexes, finish)
 		return
 	}
-	lingering, stop := context.WithCancel(context.WithoutCancel(ctx))
+	lingering, stop := work.Overtime(ctx, lingerTime)
 	defer stop()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(lingerTime, stop) })()
 	var sent atomic.Bool
 	err := b.held.doMany(lingering, b.effort, func(ch channel) error {
 		if err := ctx.Err(); err != nil {

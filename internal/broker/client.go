@@ -17,6 +17,8 @@ import (
 	"sync/atomic"
 	"time"
 	"unicode"
+
+	"github.com/warren/warren/internal/work"
 )
 
 // Client is a connection to one broker. It is safe for concurrent use.
@@ -118,10 +120,8 @@ func poll(ctx context.Context, patience time.Duration, done func() (bool, error)
 		if ok, err := done(); ok || last || err != nil {
 			return err
 		}
-		select {
-		case <-time.After(min(pause, time.Until(deadline))):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := work.Sleep(ctx, min(pause, time.Until(deadline))); err != nil {
+			return err
 		}
 	}
 }

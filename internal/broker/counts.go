@@ -7,11 +7,11 @@ import (
 	"errors"
 	"net/url"
 	"slices"
-	"sync"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/warren/warren/internal/work"
 	"github.com/warren/warren/topology"
 )
 
@@ -193,15 +193,6 @@ func (l *lock) passive(ctx context.Context, name string) (*amqp.Queue, error) {
 // each runs the calls numbered 0 to n-1 side by side, and returns their errors in order.
 func (c *Client) each(n int, call func(i int) error) []error {
 	errs := make([]error, n)
-	slots := make(chan struct{}, c.parallel)
-	var running sync.WaitGroup
-	for i := range n {
-		slots <- struct{}{}
-		running.Go(func() {
-			errs[i] = call(i)
-			<-slots
-		})
-	}
-	running.Wait()
+	work.ForEach(c.parallel, n, func(i int) { errs[i] = call(i) })
 	return errs
 }

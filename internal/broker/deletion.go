@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warren/warren/internal/words"
+	"github.com/warren/warren/internal/work"
 	"github.com/warren/warren/topology"
 )
 
@@ -94,10 +94,8 @@ func (c *Client) proveIdle(ctx context.Context, removals []*removal) error {
 		if !waiting {
 			break
 		}
-		select {
-		case <-time.After(freshness / looks):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := work.Sleep(ctx, freshness/looks); err != nil {
+			return err
 		}
 	}
 	return nil

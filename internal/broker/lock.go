@@ -9,10 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/warren/warren/internal/words"
-
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/warren/warren/internal/words"
-
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/warren/warren/internal/words"
+	"github.com/warren/warren/internal/work"
 	"github.com/warren/warren/topology"
 )
 
@@ -98,7 +98,7 @@ func (w worker) sourceChannel(ctx context.Context) (*amqp.Channel, error) {
 		if !errors.Is(err, amqp.ErrChannelMax) || len(w.movers) == 1 {
 			return ch, err
 		}
-		if err := sleep(ctx, tick); err != nil {
+		if err := work.Sleep(ctx, tick); err != nil {
 			return nil, err
 		}
 	}
@@ -191,7 +191,7 @@ func (m *mover) waiting(ctx context.Context) (int64, error) {
 			return waiting, err
 		}
 		sawNone = sawNone || answered
-		_ = sleep(ctx, tick/50)
+		_ = work.Sleep(ctx, tick/50)
 	}
 	return 0, cmp.Or(ctx.Err(), errStalled)
 }

@@ -6,11 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/warren/warren/internal/words"
-
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warren/warren/internal/broker"
+	"github.com/warren/warren/internal/words"
 )
 
 // alarmGrace is how long an alarm may block the movers before they stop.

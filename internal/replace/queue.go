@@ -12,6 +12,7 @@ import (
 	"github.com/warren/warren/internal/broker"
 	"github.com/warren/warren/internal/route"
 	"github.com/warren/warren/internal/words"
+	"github.com/warren/warren/internal/work"
 	"github.com/warren/warren/topology"
 )
 
@@ -153,7 +154,9 @@ func (q *queueSwap) holdOff(wait time.Duration) {
 	}
 }
 
-func (q *queueSwap) awaitReady(ctx context.Context) error { return sleep(ctx, time.Until(q.readyAt)) }
+func (q *queueSwap) awaitReady(ctx context.Context) error {
+	return work.Sleep(ctx, time.Until(q.readyAt))
+}
 
 // declareQueue is not cancelled at once, so that an interrupted run does not leave the name without a queue.
 func (q *queueSwap) declareQueue(ctx context.Context, queue topology.Queue) error {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/warren/warren/internal/broker"
 	"github.com/warren/warren/internal/words"
+	"github.com/warren/warren/internal/work"
 	"github.com/warren/warren/topology"
 )
 
@@ -110,7 +111,9 @@ func (q *queueSwap) flipBack(ctx context.Context) error {
 			q.outcome.Note = "publishers were faster than the mover, so new messages have overtaken held ones"
 		}
 		linger := q.Settle / 10 * time.Duration(min(m.sent, 1))
-		err = m.during(ctx, func() error { return steps(ctx, q.open, func(ctx context.Context) error { return sleep(ctx, linger) }) })
+		err = m.during(ctx, func() error {
+			return steps(ctx, q.open, func(ctx context.Context) error { return work.Sleep(ctx, linger) })
+		})
 		if err != nil {
 			return err
 		}

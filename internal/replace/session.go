@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/warren/warren/internal/broker"
+	"github.com/warren/warren/internal/work"
 	"github.com/warren/warren/topology"
 )
 
@@ -55,7 +56,7 @@ func (r *runner) report(p Progress) {
 }
 
 // settle lets messages that were routed before a binding changed reach their queues, on every node.
-func (r *runner) settle(ctx context.Context) error { return sleep(ctx, r.Settle) }
+func (r *runner) settle(ctx context.Context) error { return work.Sleep(ctx, r.Settle) }
 
 // session is what the jobs of one vhost share.
 type session struct {
@@ -76,12 +77,10 @@ type session struct {
 }
 
 func (r *runner) session(ctx context.Context, vhost string) *session {
-	overtime, end := context.WithCancel(context.WithoutCancel(ctx))
-	release := context.AfterFunc(ctx, func() { time.AfterFunc(grace, end) })
+	overtime, end := work.Overtime(ctx, grace)
 	s := &session{runner: r, vhost: vhost, overtime: overtime, trials: map[string]func() error{}}
 	s.outlet = &outlet{client: r.client, vhost: vhost, overtime: overtime}
 	s.close = func() {
-		release()
 		s.outlet.close()
 		end()
 	}
@@ -158,7 +157,7 @@ func isNotFound(err error) bool { return errors.Is(err, broker.ErrNotFound) }
 func despiteLag(ctx context.Context, mayBeLag func(error) bool, call func() error) error {
 	for pause, deadline := 10*time.Millisecond, time.Now().Add(clusterLag); ; pause *= 2 {
 		err := call()
-		if err == nil || !mayBeLag(err) || time.Now().After(deadline) || sleep(ctx, pause) != nil {
+		if err == nil || !mayBeLag(err) || time.Now().After(deadline) || work.Sleep(ctx, pause) != nil {
 			return err
 		}
 	}
@@ -229,12 +228,4 @@ func withSlot(ctx context.Context, slots chan struct{}, f func() error) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err()
 }

@@ -8,12 +8,11 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/warren/warren/internal/words"
-
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warren/warren/internal/broker"
 	"github.com/warren/warren/internal/route"
+	"github.com/warren/warren/internal/words"
 	"github.com/warren/warren/topology"
 )
 
